@@ -1,0 +1,60 @@
+"""From a name to an environment."""
+
+import difflib
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from jromance_envs import smax
+from jromance_envs.contract import Env, EnvError
+from jromance_envs.predator_prey import PredatorPrey
+
+BUILT_IN: dict[str, Callable[..., Env]] = {
+    "predator-prey": PredatorPrey,
+    **{f"smax/{name}": functools.partial(smax.Smax, name) for name in smax.MAPS},
+}
+SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/1c3s5z": "1c3s5z"}
+
+
+def make(name: str, **options: Any) -> Env:
+    """Make a built-in environment, or a user's own from `package.module:name`."""
+    return find(name)(**options)
+
+
+def find(name: str) -> Callable[..., Env]:
+    """The function that makes `name` from its options."""
+    name = canonical_name(name)
+    return BUILT_IN.get(name) or _import(name)
+
+
+def canonical_name(name: str) -> str:
+    """The catalog's spelling of `name`, whatever its letter case."""
+    if ":" in name:
+        return name
+    wanted = name.strip().lower().replace("predator_prey", "predator-prey")
+    spellings = {known.lower(): known for known in BUILT_IN}
+    if wanted in spellings:
+        return spellings[wanted]
+    if map_name := SMAC_ONLY_MAPS.get(wanted):
+        raise EnvError(
+            f"SMAX has no medivac or colossus, so no {map_name}: that map is "
+            f"smac-sim/{map_name}, a simulator that this release does not include"
+        )
+    nearest = difflib.get_close_matches(wanted, spellings, n=1, cutoff=0)[0]
+    raise EnvError(
+        f"unknown environment {name!r}; did you mean {spellings[nearest]!r}? "
+        f"The choices are {', '.join(BUILT_IN)}, or package.module:name"
+    )
+
+
+def _import(name: str) -> Callable[..., Env]:
+    module, _, attribute = name.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise EnvError(f"cannot load the environment {name!r}: {error}") from error
+    # Names can come from a settings file, so an arbitrary function is never called.
+    if not (hasattr(found, "reset") and hasattr(found, "step")):
+        raise EnvError(f"{name!r} is not an environment or its class: it lacks reset and step")
+    return found if isinstance(found, type) else lambda: found

@@ -1,0 +1,145 @@
+"""SMAX's rules as plain array arithmetic, which compiles and runs far faster than the original.
+
+The tests hold every transition to jaxmarl's. Units are numbered allies first.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
+STOP, FIRST_ATTACK = 4, 5
+START_SPREAD = 2.0
+
+
+class Battle(NamedTuple):
+    positions: Array
+    """[2, units]: with units last, the pairwise arithmetic vectorises."""
+    health: Array
+    cooldowns: Array
+    types: Array
+    last_actions: Array
+    destinations: Array
+    """[2, enemies]: where each enemy walks while it sees nobody."""
+    time: Array
+
+    @property
+    def alive(self) -> Array:
+        return self.health > 0
+
+
+@dataclass(frozen=True)
+class Rules:
+    game: Any
+    """jaxmarl's game, for its tables."""
+
+    @property
+    def map_size(self) -> np.ndarray:
+        return np.array([[self.game.map_width], [self.game.map_height]], np.float32)
+
+    def start(self, key: Array) -> Battle:
+        game, units = self.game, len(self.game.all_agents)
+        position_key, type_key = jax.random.split(key)
+        if game.smacv2_position_generation:
+            positions = game.position_generator.generate(position_key).T
+        else:
+            sides = np.where(np.arange(units) < game.num_allies, 0.25, 0.75)
+            centres = np.stack([sides, np.full(units, 0.5)]) * self.map_size
+            spread = jax.random.uniform(position_key, (2, units), minval=-1) * START_SPREAD
+            positions = centres + spread
+        is_drawn = game.smacv2_unit_type_generation
+        types = (game.unit_type_generator.generate(type_key) if is_drawn else game.scenario).astype(
+            int
+        )
+        positions = _push_apart(positions, jnp.ones(units, bool), game.unit_type_radiuses[types])
+        return Battle(
+            positions=positions,
+            health=game.unit_type_health[types],
+            cooldowns=jnp.zeros(units),
+            types=types,
+            last_actions=jnp.full(units, STOP, jnp.int32),
+            destinations=self.map_size - positions[:, game.num_allies :],
+            time=jnp.int32(0),
+        )
+
+    def draw_luck(self, key: Array) -> Array:
+        """Uniform numbers per unit: a row for whom to chase, then one per tick for cooldowns."""
+        shape = (1 + self.game.world_steps_per_env_step, len(self.game.all_agents))
+        return jax.random.uniform(key, shape)
+
+    def advance(self, battle: Battle, ally_actions: Array, luck: Array) -> Battle:
+        game, types = self.game, battle.types
+        allies, units = game.num_allies, jnp.arange(len(types))
+        actions = jnp.concatenate([ally_actions, self._enemy_actions(battle, luck[0, allies:])])
+        # Enemies number their targets from the last ally down.
+        slots = actions - FIRST_ATTACK
+        targets = jnp.where(units < allies, allies + slots, allies - 1 - slots)
+        aims_at = (targets[:, None] == units[None]) & (slots >= 0)[:, None]
+        strides = headings(actions) * (game.unit_type_velocities[types] * game.time_per_step)[None]
+        ranges, damage = game.unit_type_attack_ranges[types], game.unit_type_attacks[types]
+        reloads, radii = game.unit_type_weapon_cooldowns[types], game.unit_type_radiuses[types]
+
+        def tick(battle: Battle, luck: Array) -> tuple[Battle, None]:
+            alive = battle.alive
+            in_range = (distances(battle.positions) < ranges[:, None]) & alive[None]
+            hits = aims_at & in_range & (alive & (battle.cooldowns <= 0))[:, None]
+            moved = (battle.positions + strides).clip(0, self.map_size)
+            positions = jnp.where(alive[None], moved, battle.positions)
+            at_wall = ((positions <= 0) | (positions >= self.map_size)).any(0)
+            health = jnp.maximum(battle.health - (hits * damage[:, None]).sum(0), 0) * ~at_wall
+            reloaded = reloads + (3 * luck - 1) * game.time_per_step
+            return battle._replace(
+                positions=_push_apart(positions, health > 0, radii),
+                health=health,
+                cooldowns=jnp.where(hits.any(1), reloaded, battle.cooldowns - game.time_per_step),
+            ), None
+
+        battle, _ = jax.lax.scan(tick, battle, luck[1:])
+        return battle._replace(last_actions=actions, time=battle.time + 1)
+
+    def _enemy_actions(self, battle: Battle, luck: Array) -> Array:
+        """Keep the last target, else shoot the nearest, else chase anyone in sight, else march."""
+        game, allies = self.game, self.game.num_allies
+        types, here = battle.types[allies:], battle.positions[:, allies:]
+        gaps = distances(battle.positions)[allies:, :allies][:, ::-1]
+        seen = (gaps < game.unit_type_sight_ranges[types, None]) & battle.alive[None, :allies][
+            :, ::-1
+        ]
+        in_range = seen & (gaps < game.unit_type_attack_ranges[types, None])
+        was_target = jax.nn.one_hot(battle.last_actions[allies:] - FIRST_ATTACK, allies, dtype=bool)
+        target = jnp.argmin(jnp.where(in_range, gaps * ~was_target, jnp.inf), axis=1)
+
+        chased = (jnp.cumsum(seen, axis=1) < (seen.sum(1) * (1 - luck))[:, None]).sum(1)
+        goals = jnp.where(
+            seen.any(1)[None], battle.positions[:, allies - 1 - chased], battle.destinations
+        )
+        x, y = goals - here
+        move = jnp.argmax(jnp.stack([y, x, -y, -x]), axis=0)
+        return jnp.where(in_range.any(1), FIRST_ATTACK + target, move)
+
+
+def headings(actions: Array) -> Array:
+    """[2, units]: the unit vector of a move, and zero for any other action."""
+    return (DIRECTIONS[..., None] * (actions[None] == np.arange(STOP)[:, None])[:, None]).sum(0)
+
+
+def offsets(positions: Array) -> Array:
+    """[2, from, to]"""
+    return positions[:, None] - positions[:, :, None]
+
+
+def distances(positions: Array) -> Array:
+    x, y = offsets(positions)
+    return jnp.sqrt(x * x + y * y)
+
+
+def _push_apart(positions: Array, alive: Array, radii: Array) -> Array:
+    gaps = distances(positions) + jnp.eye(len(alive)) + 1e-6
+    overlaps = jax.nn.relu((radii[:, None] + radii[None]) / gaps - 1) * (
+        alive[:, None] & alive[None]
+    )
+    return positions + (offsets(positions) * overlaps[None]).sum(1) / 2

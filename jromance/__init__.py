@@ -1,0 +1,1 @@
+"""Robust cooperative multi-agent reinforcement learning in JAX. Start at `jromance.api`."""

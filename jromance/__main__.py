@@ -1,0 +1,35 @@
+"""`jromance COMMAND`, which is the same as `python -m jromance.COMMAND`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from jromance import cli
+from jromance.errors import InputError, nearest
+
+COMMANDS = {
+    "train": "pre-train a team, then harden it",
+    "evaluate": "play a team under given attacks",
+    "audit": "evolve fresh attackers against a frozen team",
+    "benchmark": "measure speed",
+}
+
+
+def dispatch(argv: Sequence[str] | None) -> None:
+    name, *rest = argv or ["--help"]
+    if name in ("-h", "--help"):
+        print("usage: jromance COMMAND [options]\n")
+        print("\n".join(f"  {command:11}{purpose}" for command, purpose in COMMANDS.items()))
+    elif name in COMMANDS:
+        importlib.import_module(f"jromance.{name}").main(rest)
+    else:
+        raise InputError(f"unknown command {name!r}; did you mean {nearest(name, COMMANDS)!r}?")
+
+
+def main() -> int:
+    sys.path.append("")  # Find a user's environment in the working folder, as `python -m` does.
+    return cli.run(dispatch, sys.argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""From rows of results to statistics, tables and plots."""

@@ -1,0 +1,1 @@
+"""What an attacker does inside an episode."""

@@ -1,0 +1,98 @@
+"""ROMANCE's sparsity-regularised attacker: a Q-network that picks a victim or passes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import Attack, Scene, force_worst_action
+from jromance.learners.layers import dense
+from jromance.learners.policy import NO_ACTION, Decision
+from jromance.settings.schema import AttackerSettings
+from jromance_envs import Env
+
+
+class AttackerNetwork(nn.Module):
+    hidden_size: int
+    layers: int
+    choices: int
+
+    @nn.compact
+    def __call__(self, features: Array) -> Array:
+        for layer in range(self.layers):
+            features = nn.relu(dense(features, self.hidden_size, f"hidden_{layer}"))
+        return dense(features, self.choices, "head")
+
+
+@dataclass(frozen=True)
+class LearnedAttack(Attack):
+    """Choices 0 to n - 1 name a victim and n passes. The carry is the last choice."""
+
+    num_agents: int
+    hidden_size: int = 64
+    layers: int = 2
+    attack_prior: float = 0.05
+    temperature: float = 0.04
+    smoothing: float = 0.0
+
+    @classmethod
+    def for_testing(cls, num_agents: int, settings: AttackerSettings) -> "LearnedAttack":
+        """With no smoothing, which would spend the budget at random and flatter the team."""
+        shared = settings.model_dump(
+            include={"hidden_size", "layers", "attack_prior", "temperature"}
+        )
+        return cls(num_agents, **shared)
+
+    @property
+    def network(self) -> AttackerNetwork:
+        return AttackerNetwork(self.hidden_size, self.layers, self.num_agents + 1)
+
+    def init(self, params: Any, key: Array) -> Array:
+        return jnp.int32(NO_ACTION)
+
+    def perturb_actions(
+        self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Array, Array]:
+        choice = jax.random.categorical(key, self.log_policy(self.values(params, features(scene))))
+        choice = jnp.where(scene.budget_left > 0, choice, self.num_agents)
+        return choice, force_worst_action(choice, scene, decision)
+
+    def init_params(self, key: Array, feature_size: int) -> Any:
+        return self.network.init(key, jnp.zeros(feature_size))["params"]
+
+    def values(self, params: Any, features: Array) -> Array:
+        return self.network.apply({"params": params}, features)
+
+    def log_policy(self, values: Array) -> Array:
+        """Eq. 2, v = p_ref exp(Q / lambda) / Z, then smoothed. Log space keeps it finite."""
+        log_policy = jax.nn.log_softmax(self._logits(values))
+        if not self.smoothing:
+            return log_policy
+        kept = 1 - self.smoothing * (self.num_agents + 1)
+        return jnp.log(jnp.exp(log_policy) * kept + self.smoothing)
+
+    def soft_value(self, values: Array, has_budget: Array) -> Array:
+        """Eq. 3's lambda log E_{p_ref} exp(Q / lambda). With no budget, only passing is open."""
+        value = self.temperature * jax.nn.logsumexp(self._logits(values), axis=-1)
+        return jnp.where(has_budget, value, values[..., -1])
+
+    def _logits(self, values: Array) -> Array:
+        prior = [self.attack_prior / self.num_agents] * self.num_agents + [1 - self.attack_prior]
+        return jnp.broadcast_to(jnp.log(jnp.array(prior)), values.shape) + values / self.temperature
+
+
+def features(scene: Scene) -> Array:
+    """The network's input: the state, any details of the agents, and the budget left."""
+    state, details = scene.timestep.state, scene.timestep.agent_details
+    parts = [state] if details is None else [state, details.reshape(*state.shape[:-1], -1)]
+    return jnp.concatenate([*parts, scene.budget_share[..., None]], axis=-1)
+
+
+def feature_size(env: Env) -> int:
+    def first_features() -> Array:
+        return features(Scene(env.reset(jax.random.key(0))[1], jnp.int32(0), jnp.int32(0)))
+
+    return jax.eval_shape(first_features).size

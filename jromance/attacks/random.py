@@ -1,0 +1,26 @@
+"""The attack that needs no training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import Attack, Scene, force_worst_action
+from jromance.learners.policy import Decision, best_actions
+
+
+@dataclass(frozen=True)
+class RandomAttack(Attack):
+    """Now and then, a uniformly chosen living agent takes its worst action."""
+
+    probability: float = 0.3
+
+    def perturb_actions(
+        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Any, Array]:
+        alive = scene.timestep.alive
+        noise = jax.random.uniform(key, (1 + len(alive),))
+        victim = jnp.where(noise[0] < self.probability, best_actions(noise[1:], alive), len(alive))
+        return carry, force_worst_action(victim, scene, decision)

@@ -1,0 +1,1 @@
+"""Speed, measured: ours, and a peer's on the same work."""

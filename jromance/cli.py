@@ -1,0 +1,130 @@
+"""What the commands share. It does not import JAX, so that `--help` is quick."""
+
+import argparse
+import json
+import shlex
+import sys
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from jromance.errors import DivergedError, InputError, Stopped, nearest
+from jromance.settings.reading import ENV_OPTIONS, fields
+from jromance.settings.schema import Section
+
+
+class Parser(argparse.ArgumentParser):
+    """Gives only the flags that were typed, so that presets and files can fill in the rest."""
+
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(
+            f"jromance {command}",
+            usage="%(prog)s " + ("TEAM " if command in ("evaluate", "audit") else "") + "[options]",
+            description=description,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+
+    def add_run_flags(self) -> None:
+        self.add_argument(
+            "--out", metavar="DIR", help="The run folder; a new one under runs/ if not given."
+        )
+        self.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
+        self.add_argument(
+            "--track", nargs="+", metavar="NAME", help="Also log to tensorboard or wandb."
+        )
+        self.add_argument(
+            "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
+        )
+        self.add_argument("--quiet", action="store_true", help="Show no progress.")
+
+    def add_settings(self, model: type[Section]) -> None:
+        """A flag for every setting. Values stay text; the settings' own rules read them."""
+        groups: dict[str, Any] = {"": self}
+        self.add_argument(
+            "--env-option",
+            action="append",
+            metavar="NAME=VALUE",
+            help="A setting of the environment.",
+        )
+        defaults = model()
+        for name, field in fields(model):
+            section, _, leaf = name.rpartition(".")
+            owner = getattr(defaults, section) if section else defaults
+            if section not in groups:
+                groups[section] = self.add_argument_group(section, type(owner).__doc__)
+            is_choice = typing.get_origin(field.annotation) is typing.Literal
+            default = getattr(owner, leaf)
+            groups[section].add_argument(
+                _flag(name),
+                dest=name,
+                metavar="|".join(typing.get_args(field.annotation)) if is_choice else "X",
+                help=field.description + ("" if default is None else f" ({default})"),
+            )
+
+    def read(self, argv: Sequence[str] | None) -> dict[str, Any]:
+        words = [_respell(word) for word in (sys.argv[1:] if argv is None else argv)]
+        flags = [flag for action in self._actions for flag in action.option_strings]
+        for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+            if flag not in flags and flag != "--":
+                same_leaf = [
+                    known for known in flags if known.endswith("." + flag[2:].rpartition(".")[2])
+                ]
+                self.error(
+                    f"unknown flag {flag}; did you mean {nearest(flag, same_leaf or flags)}?"
+                )
+        given = vars(self.parse_args(words))
+        for option in given.pop("env_option", ()):
+            name, has_value, value = option.partition("=")
+            if not has_value:
+                self.error(f"--env-option takes NAME=VALUE, not {option!r}")
+            given[ENV_OPTIONS + name.strip()] = value.strip()
+        return given
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None = None) -> int:
+    """The command's exit status. Failures that are not bugs take one line."""
+    try:
+        command(argv)
+    except InputError as error:
+        return _fail(f"error: {error}", 2)
+    except (DivergedError, OSError) as error:
+        return _fail(f"error: {error}", 1)
+    except Stopped as stop:
+        return _fail(str(stop), 128 + stop.signal_number)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    from rich.console import Console
+
+    from jromance.analysis.tables import results_table
+
+    Console(highlight=False).print(results_table(rows, env))
+
+
+def command_line(command: str, *arguments: object) -> str:
+    return shlex.join(["python", "-m", f"jromance.{command}", *map(str, arguments)])
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _respell(word: str) -> str:
+    """Accept a flag in the spelling that the setting has in a file."""
+    name, equals, value = word.partition("=")
+    return _flag(name[2:].lower()) + equals + value if word.startswith("--") else word
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

@@ -1,0 +1,25 @@
+"""The failures that a command reports in one line, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, file or folder cannot be used."""
+
+
+class DivergedError(FloatingPointError):
+    """Training produced a NaN or an infinity."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended a run, which has saved its work."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The choice that `word` most resembles."""
+    return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]

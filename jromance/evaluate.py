@@ -1,0 +1,33 @@
+"""Play a team under given attacks."""
+
+import sys
+from collections.abc import Sequence
+
+from jromance import cli
+from jromance.settings.schema import EvaluateSettings
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.Parser("evaluate", __doc__)
+    parser.add_argument("team", metavar="TEAM", help="A run folder.")
+    parser.add_argument(
+        "--attack",
+        dest="attacks",
+        nargs="+",
+        action="extend",
+        metavar="A",
+        help="none, random, or a run or audit with attackers. (none random)",
+    )
+    parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
+    parser.add_settings(EvaluateSettings)
+    given = parser.read(argv)
+    as_json = given.pop("json", False)
+
+    from jromance.runs.evaluating import evaluate_with_env
+
+    env, rows = evaluate_with_env(**given)
+    cli.show_results(rows, env, as_json)
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(main))

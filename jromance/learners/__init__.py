@@ -1,0 +1,1 @@
+"""The team: its policy, its networks and how they learn."""

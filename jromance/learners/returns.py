@@ -1,0 +1,57 @@
+"""Multi-step targets along windows of an endless stream, for team and attackers alike."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Outcomes(NamedTuple):
+    """What the step into each frame brought, with time first."""
+
+    reward: Array
+    terminated: Array
+    truncated: Array
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
+@dataclass(frozen=True)
+class Returns:
+    discount: float
+    td_lambda: float
+    bootstrap_time_outs: bool = True
+
+    def targets(self, outcomes: Outcomes, values: Array, baselines: Array) -> Array:
+        """G_t = r + discount * (V' + td_lambda * (G_{t+1} - baseline')), for all frames but the last.
+
+        With the values as baselines this is TD(lambda); with the Q-values of the actions taken,
+        it also corrects for acting off-policy. No trace crosses an episode's or a window's end.
+        """
+        chex.assert_equal_shape([*outcomes, values, baselines])
+        final = outcomes.terminated if self.bootstrap_time_outs else outcomes.done
+        discounts = self.discount * ~final
+        traces = discounts * self.td_lambda * ~outcomes.done
+        traces = traces.at[-1].set(0)
+        known = outcomes.reward + discounts * values - traces * baselines
+
+        def step(later: Array, terms: tuple[Array, Array]) -> tuple[Array, Array]:
+            target = terms[0] + terms[1] * later
+            return target, target
+
+        return jax.lax.scan(step, jnp.zeros_like(known[0]), (known[1:], traces[1:]), reverse=True)[
+            1
+        ]
+
+    def loss(
+        self, outcomes: Outcomes, predictions: Array, values: Array, baselines: Array
+    ) -> Array:
+        """The mean squared error of `predictions`, made at all frames but the last."""
+        errors = predictions - jax.lax.stop_gradient(self.targets(outcomes, values, baselines))
+        is_step = ~outcomes.done[:-1]  # What follows an episode's last frame is a reset.
+        return jnp.where(is_step, errors**2, 0).sum() / jnp.maximum(is_step.sum(), 1)

@@ -1,0 +1,1 @@
+"""Across episodes: which attackers the team meets, and how both sides improve."""

@@ -1,0 +1,118 @@
+"""The team's side of training: frozen, or learning from a replay."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.learners.optimizing import Optimizer, Trainee
+from jromance.learners.policy import Exploring, Policy
+from jromance.learners.replay import Replay, swap_leading_axes
+from jromance.learners.returns import Returns
+from jromance.learners.team import Experience, Team
+from jromance.methods.base import Metrics
+from jromance.rollout import Windows
+from jromance.settings.schema import PretrainSettings
+
+
+@dataclass(frozen=True)
+class Coach:
+    """Leaves the team as it is, which is what an audit needs. The state is the team's params."""
+
+    team: Team
+
+    @property
+    def policy(self) -> Policy:
+        """How the team plays while experience is collected."""
+        return self.team.policy
+
+    def init(self, params: Any, windows: Windows) -> Any:
+        """`windows` shows the shapes that `remember` will get."""
+        return params
+
+    def params(self, state: Any) -> Any:
+        return state
+
+    def policy_params(self, params: Any, steps: Array) -> Any:
+        return params
+
+    def remember(self, state: Any, windows: Windows) -> Any:
+        return state
+
+    def improve(
+        self, state: Any, key: Array, progress: Array, active: Array
+    ) -> tuple[Any, Metrics]:
+        """Learn if `active`, and otherwise give metrics of 0."""
+        return state, {}
+
+
+class QLearningState(NamedTuple):
+    trainee: Trainee
+    replay: Replay
+    turns: Array
+
+
+@dataclass(frozen=True)
+class QLearning(Coach):
+    settings: PretrainSettings
+    returns: Returns
+    mixer_sees_budget: bool = True
+
+    @property
+    def policy(self) -> Policy:
+        return Exploring(self.team.policy)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return Optimizer(self.settings.optimizer, self.settings.max_grad_norm)
+
+    def init(self, params: Any, windows: Windows) -> QLearningState:
+        replay = Replay.empty(jax.eval_shape(self._items, windows), self.settings.replay_windows)
+        return QLearningState(self.optimizer.init(params), replay, jnp.int32(0))
+
+    def params(self, state: QLearningState) -> Any:
+        return state.trainee.params
+
+    def policy_params(self, params: Any, steps: Array) -> Any:
+        start, end = self.settings.epsilon_start, self.settings.epsilon_end
+        share = jnp.minimum((steps + 1) / (self.settings.epsilon_steps + 1.0), 1)
+        return params, start + (end - start) * share
+
+    def remember(self, state: QLearningState, windows: Windows) -> QLearningState:
+        return state._replace(replay=state.replay.add(self._items(windows)))
+
+    def improve(
+        self, state: QLearningState, key: Array, progress: Array, active: Array
+    ) -> tuple[QLearningState, Metrics]:
+        settings = self.settings
+        learning_rate = settings.learning_rate * (1 - (1 - settings.final_rate_share) * progress)
+
+        def update(index: Array, carry: tuple[Trainee, Array]) -> tuple[Trainee, Array]:
+            trainee, total = carry
+            memory, batch = state.replay.sample(
+                jax.random.fold_in(key, index), settings.batch_windows
+            )
+            loss, grads = jax.value_and_grad(self.team.loss)(
+                trainee.params,
+                trainee.target_params,
+                memory,
+                swap_leading_axes(batch),
+                self.returns,
+            )
+            return self.optimizer.step(trainee, grads, learning_rate), total + loss
+
+        carry = (state.trainee, jnp.float32(0))
+        trainee, total = jax.lax.fori_loop(0, settings.updates * active, update, carry)
+        turns = state.turns + active
+        is_due = active & (turns % settings.target_every == 0)
+        trainee = trainee.move_target(settings.target_rate * is_due)
+        return QLearningState(trainee, state.replay, turns), {"team_loss": total / settings.updates}
+
+    def _items(self, windows: Windows) -> tuple[Array, Experience]:
+        """A row per window, whoever attacked it."""
+        frames = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 1, 3), windows.frames)
+        budget_share = frames.scene.budget_share * self.mixer_sees_budget
+        experience = Experience(frames.view, frames.outcomes, frames.timestep.state, budget_share)
+        return jax.lax.collapse(windows.memory, 0, 2), swap_leading_axes(experience)

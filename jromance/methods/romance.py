@@ -1,0 +1,114 @@
+"""ROMANCE's evolution of attackers (Algorithm 1): a population drawn from an archive."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.learned import features
+from jromance.methods.archive import Archive
+from jromance.methods.base import Metrics, Roster
+from jromance.methods.diversity import distances
+from jromance.methods.population import Population, PopulationState
+from jromance.rollout import Arena, Frame, Sides
+from jromance.settings.schema import ArchiveSettings
+
+NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
+
+
+class Trial(NamedTuple):
+    """What one episode shows of an attacker."""
+
+    discounted_return: Array
+    discount: Array
+    points: Array
+    attacks: Array
+
+
+@dataclass(frozen=True)
+class Romance(Population):
+    archive_settings: ArchiveSettings
+    arena: Arena
+    """Where attackers are measured: against the greedy team."""
+    budget: int
+
+    def init(self, key: Array) -> PopulationState:
+        state = super().init(key)
+        return state._replace(archive=Archive.empty(state.trainees, self.archive_settings.size))
+
+    def select(self, state: PopulationState, key: Array, progress: Array) -> PopulationState:
+        settings, archive = self.archive_settings, _archive(state)
+        draw_key, chance_key, newcomer_key = jax.random.split(key, 3)
+        drawn = archive.select(draw_key, self.size, settings.selection_temperature)
+        chance = _between(
+            settings.newcomers_start, settings.newcomers_end, progress / NEWCOMER_SPAN
+        )
+        is_newcomer = jax.random.bernoulli(chance_key, chance, (self.size,))
+        is_newcomer = (is_newcomer & self.is_learning(progress)) | ~archive.occupied.any()
+        choose = jax.vmap(jnp.where)
+        trainees = jax.tree.map(
+            lambda new, old: choose(is_newcomer, new, old), self.newcomers(newcomer_key), drawn
+        )
+        return state._replace(trainees=trainees)
+
+    def conclude(
+        self, state: PopulationState, team: Any, key: Array, progress: Array
+    ) -> tuple[PopulationState, Metrics]:
+        settings, archive = self.archive_settings, _archive(state)
+        measure_key, toss_key = jax.random.split(key)
+        # The team has changed, so the members are measured again along with the candidates.
+        quality, gaps = self.measure(archive.joined(state.trainees).params, team, measure_key)
+        threshold = _between(settings.threshold_start, settings.threshold_end, progress)
+        archive = jax.lax.cond(
+            self.is_learning(progress),
+            lambda: archive.update(state.trainees, quality, gaps, threshold, toss_key),
+            lambda: archive._replace(quality=quality[: settings.size]),
+        )
+        metrics = {
+            "archive_size": archive.occupied.sum(),
+            "archive_quality": archive.quality.mean(where=archive.occupied),
+        }
+        return state._replace(archive=archive), metrics
+
+    def roster(self, state: PopulationState) -> Roster:
+        return Roster(_archive(state).members.params, _archive(state).occupied)
+
+    def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array]:
+        """Each attacker's quality (Eq. 7) and each pair's distance (Eq. 8)."""
+        most_points = max(1, min(self.budget, self.arena.env.spec.max_steps))
+        slots = jnp.arange(most_points)
+
+        def tally(trial: Trial, before: Frame, after: Frame) -> Trial:
+            slot = (slots == trial.attacks) & (after.forced > 0)
+            return Trial(
+                trial.discounted_return + trial.discount * self.reward(after),
+                trial.discount * self.returns.discount,
+                jnp.where(slot[:, None], features(before.scene)[None], trial.points),
+                trial.attacks + after.forced,
+            )
+
+        def try_out(attacker: Any, key: Array) -> Trial:
+            points = jnp.zeros((most_points, self.feature_size))
+            trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0))
+            sides = Sides(team, attacker, jnp.int32(self.budget))
+            return self.arena.play_episode(sides, key, tally, trial)[1]
+
+        # All attackers meet the same episodes, so that luck does not rank them.
+        keys = jax.random.split(key, self.archive_settings.episodes)
+        trials = jax.vmap(jax.vmap(try_out, (None, 0)), (0, None))(attackers, keys)
+        count = len(trials.attacks)
+        points = trials.points.reshape(count, -1, self.feature_size)
+        is_point = (slots[None, None] < trials.attacks[..., None]).reshape(count, -1)
+        values = jax.vmap(self.attack.values, (0, None))(attackers, points)
+        return trials.discounted_return.mean(1), distances(self.attack.log_policy(values), is_point)
+
+
+def _archive(state: PopulationState) -> Archive:
+    assert state.archive is not None
+    return state.archive
+
+
+def _between(start: float, end: float, share: Array) -> Array:
+    return start + (end - start) * jnp.minimum(share, 1)

@@ -1,0 +1,103 @@
+"""Alternating training (Algorithm 2). Pre-training, hardening and audits are all such stages."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.methods.base import Method, Metrics
+from jromance.methods.coaching import Coach
+from jromance.rollout import Arena, Game, Sides
+from jromance.settings.schema import StageSettings
+from jromance_envs import Env
+
+
+class StageState(NamedTuple):
+    coach: Any
+    method: Any
+    games: Game
+    first_params: Any
+    """The team as the stage found it."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A generation is some attacker turns, then some team turns.
+
+    Every turn advances the same games and feeds both sides' replays. So all methods give the
+    team the same number of steps and updates, whether or not anyone uses the attacker turns.
+    """
+
+    name: str
+    env: Env
+    coach: Coach
+    method: Method
+    budget: int
+    settings: StageSettings
+    attacker_turns: int
+    team_turns: int
+
+    @property
+    def arena(self) -> Arena:
+        return Arena(self.env, self.coach.policy, self.method.attack)
+
+    @property
+    def turns(self) -> int:
+        return self.attacker_turns + self.team_turns
+
+    @property
+    def generation_steps(self) -> int:
+        return self.turns * self.settings.envs * self.settings.window
+
+    @property
+    def generations(self) -> int:
+        return math.ceil(self.settings.steps / self.generation_steps)
+
+    def init(self, params: Any, key: Array) -> StageState:
+        method_key, games_key = jax.random.split(key)
+        method = self.method.init(method_key)
+        sides = self._sides(params, method, jnp.float32(0))
+        shape = (self.method.size, self.settings.envs // self.method.size)
+        games = self.arena.start_many(sides, games_key, shape)
+        _, windows = jax.eval_shape(
+            lambda: self.arena.collect(sides, games, key, self.settings.window)
+        )
+        return StageState(self.coach.init(params, windows), method, games, params)
+
+    def generation(self, state: StageState, key: Array, index: Array) -> tuple[StageState, Metrics]:
+        """Play generation `index`, counted from 0."""
+        progress = index / self.generations
+        select_key, turns_key, conclude_key = jax.random.split(key, 3)
+
+        def play_turn(state: StageState, turn: Array) -> tuple[StageState, tuple[Metrics, ...]]:
+            play_key, method_key, coach_key = jax.random.split(
+                jax.random.fold_in(turns_key, turn), 3
+            )
+            steps = (index + turn / self.turns) * self.generation_steps
+            sides = self._sides(self.coach.params(state.coach), state.method, steps)
+            games, windows = self.arena.collect(sides, state.games, play_key, self.settings.window)
+            is_attackers = turn < self.attacker_turns
+            method, method_metrics = self.method.improve(
+                self.method.remember(state.method, windows), method_key, progress, is_attackers
+            )
+            coach, coach_metrics = self.coach.improve(
+                self.coach.remember(state.coach, windows), coach_key, progress, ~is_attackers
+            )
+            resets = {"resets": windows.frames.timestep.done[:-1].sum()}
+            state = state._replace(coach=coach, method=method, games=games)
+            return state, (method_metrics, coach_metrics, resets)
+
+        state = state._replace(method=self.method.select(state.method, select_key, progress))
+        state, by_turn = jax.lax.scan(play_turn, state, jnp.arange(self.turns))
+        params = self.coach.params(state.coach)
+        method, metrics = self.method.conclude(state.method, params, conclude_key, progress)
+        for totals, turns in zip(by_turn, (self.attacker_turns, self.team_turns, 1), strict=True):
+            metrics |= {name: values.sum() / turns for name, values in totals.items()}
+        return state._replace(method=method), metrics
+
+    def _sides(self, params: Any, method: Any, steps: Array) -> Sides:
+        team = self.coach.policy_params(params, steps)
+        return Sides(team, self.method.attackers(method), jnp.int32(self.budget))

@@ -1,0 +1,106 @@
+"""Playing exactly N whole episodes for each seed."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jromance.attacks.base import Attack
+from jromance.compiling import jit
+from jromance.keys import seed_keys
+from jromance.learners.policy import Policy
+from jromance.methods.base import Roster
+from jromance.rollout import Arena, Frame, Sides
+from jromance_envs import Env
+
+BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
+
+
+class Opponent(NamedTuple):
+    """An attack and, if it was learned, its attackers: [seeds, attackers], or [1, ...] for all."""
+
+    attack: Attack
+    roster: Roster | None = None
+
+
+class Scores(NamedTuple):
+    """[seeds, episodes]"""
+
+    won: np.ndarray
+    returns: np.ndarray
+    spent: np.ndarray
+
+
+class Referee:
+    """Plays teams, whose params have a row per seed. Episodes of one `purpose` start alike."""
+
+    def __init__(self, env: Env, policy: Policy, seeds: Sequence[int]) -> None:
+        self.env, self.policy, self.seeds = env, policy, seeds
+        self._program = functools.cache(self._compile)
+
+    def play(
+        self, team: Any, opponent: Opponent, budget: int, episodes: int, purpose: str
+    ) -> Scores:
+        """A roster's attackers take the episodes in turn."""
+        numbers = np.arange(episodes)
+        present = np.asarray(opponent.roster.present) if opponent.roster else np.ones((1, 1), bool)
+        turns = numbers % present.sum(1, keepdims=True)
+        slots = np.take_along_axis(np.argsort(~present, axis=1, stable=True), turns, axis=1)
+        return self._play(team, opponent, budget, numbers, slots, purpose)
+
+    def strongest(
+        self, team: Any, opponent: Opponent, budget: int, episodes: int, count: int
+    ) -> Roster:
+        """Each seed's `count` most harmful attackers, worst for the team first.
+
+        They are ranked on episodes of their own, so that luck here does not inflate a test.
+        """
+        assert opponent.roster is not None
+        roster = jax.device_get(opponent.roster)
+        seeds, size = roster.present.shape
+        slots, numbers = np.divmod(np.arange(size * episodes), episodes)
+        scores = self._play(team, opponent, budget, numbers, slots[None], "ranking")
+        wins, returns = (score.reshape(seeds, size, -1).mean(-1) for score in scores[:2])
+        order = np.lexsort((returns, wins, ~roster.present))[:, :count]
+        return jax.tree.map(lambda leaf: leaf[np.arange(seeds)[:, None], order], roster)
+
+    def _play(
+        self,
+        team: Any,
+        opponent: Opponent,
+        budget: int,
+        numbers: np.ndarray,
+        slots: np.ndarray,
+        purpose: str,
+    ) -> Scores:
+        params = jax.device_get(opponent.roster.params) if opponent.roster else None
+        keys, program = seed_keys(self.seeds, purpose), self._program(opponent.attack)
+        rows = np.arange(len(self.seeds))[:, None]
+
+        def play_batch(first: int) -> Any:
+            batch = np.minimum(first + np.arange(BATCH), len(numbers) - 1)
+            attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
+            return jax.device_get(program(team, attackers, keys, np.int32(budget), numbers[batch]))
+
+        batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
+        return Scores(
+            *(np.hstack(parts)[:, : len(numbers)] for parts in zip(*batches, strict=True))
+        )
+
+    def _compile(self, attack: Attack) -> Callable[..., Any]:
+        arena = Arena(self.env, self.policy, attack)
+
+        def add_reward(total: Array, before: Frame, after: Frame) -> Array:
+            return total + after.timestep.reward
+
+        def episode(team: Any, attacker: Any, key: Array, budget: Array, number: Array) -> Any:
+            sides, key = Sides(team, attacker, budget), jax.random.fold_in(key, number)
+            last, total = arena.play_episode(sides, key, add_reward, jnp.float32(0))
+            return last.timestep.won, total, budget - last.budget_left
+
+        over_episodes = jax.vmap(episode, (None, 0, None, None, 0))
+        return jit(jax.vmap(over_episodes, (0, 0, 0, None, None)))

@@ -1,0 +1,178 @@
+"""The one place that steps an environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import Attack, Scene
+from jromance.learners.policy import NO_ACTION, Policy, View
+from jromance.learners.returns import Outcomes
+from jromance_envs import Env, TimeStep
+
+
+class Sides(NamedTuple):
+    """Who plays: the policy's params, the attack's params, and the attack's budget."""
+
+    team: Any
+    attacker: Any
+    budget: Array
+
+
+class Frame(NamedTuple):
+    """The record of one moment in a game, and of the step that led to it."""
+
+    timestep: TimeStep
+    budget: Array
+    budget_left: Array
+    chosen: Array
+    executed: Array
+    preferences: Array
+    attack_carry: Any
+
+    @property
+    def view(self) -> View:
+        timestep = self.timestep
+        return View(timestep.observations, timestep.action_mask, self.chosen, self.executed)
+
+    @property
+    def scene(self) -> Scene:
+        return Scene(self.timestep, self.budget_left, self.budget)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.timestep.reward, self.timestep.terminated, self.timestep.truncated)
+
+    @property
+    def forced(self) -> Array:
+        """How many actions the attacker changed."""
+        return (self.chosen != self.executed).sum(-1)
+
+
+class Game(NamedTuple):
+    """A game in progress."""
+
+    env_state: Any
+    memory: Any
+    frame: Frame
+
+
+class Windows(NamedTuple):
+    """Stretches of endless games. Consecutive stretches share a frame."""
+
+    memory: Any
+    """The policy's memory at the first frame: [attackers, games, ...]."""
+    frames: Frame
+    """[steps + 1, attackers, games, ...]"""
+
+
+@dataclass(frozen=True)
+class Arena:
+    env: Env
+    policy: Policy
+    attack: Attack
+
+    def start(self, sides: Sides, key: Array) -> Game:
+        env_key, attack_key = jax.random.split(key)
+        env_state, timestep = self.env.reset(env_key)
+        budget = jnp.int32(sides.budget)
+        no_actions = jnp.full(timestep.alive.shape, NO_ACTION, jnp.int32)
+        preferences = jnp.zeros(timestep.action_mask.shape)
+        carry = self.attack.init(sides.attacker, attack_key)
+        frame = Frame(timestep, budget, budget, no_actions, no_actions, preferences, carry)
+        return Game(env_state, self.policy.init(), frame)
+
+    def step(self, sides: Sides, game: Game, key: Array) -> Game:
+        """Act, perturb the actions, step."""
+        # Separate keys keep an attack that changes nothing from changing the game.
+        policy_key, attack_key, env_key = jax.random.split(key, 3)
+        frame = game.frame
+        memory, decision = self.policy.act(sides.team, game.memory, frame.view, policy_key)
+        carry, wanted = self.attack.perturb_actions(
+            sides.attacker, frame.attack_carry, frame.scene, decision, attack_key
+        )
+        executed = enforce_budget(decision.actions, wanted, frame.scene)
+        env_state, timestep = self.env.step(game.env_state, executed, env_key)
+        frame = frame._replace(
+            timestep=timestep,
+            budget_left=frame.budget_left - (executed != decision.actions).sum(),
+            chosen=decision.actions,
+            executed=executed,
+            preferences=decision.preferences,
+            attack_carry=carry,
+        )
+        return Game(env_state, memory, frame)
+
+    def play_episode(
+        self, sides: Sides, key: Array, tally: Callable[[Any, Frame, Frame], Any], total: Any
+    ) -> tuple[Frame, Any]:
+        """One whole episode: its last frame, and `total` after `tally(total, before, after)`."""
+        start_key, steps_key = jax.random.split(key)
+
+        def going(carry: tuple[Array, Game, Any]) -> Array:
+            time, game, _ = carry
+            return ~game.frame.timestep.done & (time < self.env.spec.max_steps)
+
+        def advance(carry: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
+            time, game, total = carry
+            after = self.step(sides, game, jax.random.fold_in(steps_key, time))
+            return time + 1, after, tally(total, game.frame, after.frame)
+
+        carry = (jnp.int32(0), self.start(sides, start_key), total)
+        _, game, total = jax.lax.while_loop(going, advance, carry)
+        return game.frame, total
+
+    def start_many(self, sides: Sides, key: Array, shape: tuple[int, ...]) -> Game:
+        """Games of `shape` (attackers, games), where `sides.attacker` has a row per attacker."""
+        return _over_games(self.start)(sides, jax.random.split(key, shape))
+
+    def collect(self, sides: Sides, games: Game, key: Array, steps: int) -> tuple[Game, Windows]:
+        """Advance the games of `start_many`, resetting those that end.
+
+        A reset takes a step of its own, so that an episode's last frame stays in the stream.
+        """
+        shape = games.frame.budget.shape
+        start_key, steps_key = jax.random.split(key)
+
+        def step_or_restart(sides: Sides, game: Game, fresh: Game, key: Array) -> Game:
+            done, stepped = game.frame.timestep.done, self.step(sides, game, key)
+            return jax.tree.map(lambda new, old: jnp.where(done, new, old), fresh, stepped)
+
+        def advance(carry: tuple[Game, Game], keys: Array) -> tuple[tuple[Game, Game], Frame]:
+            games, fresh = carry
+            games = _over_games(step_or_restart)(sides, games, fresh, keys)
+            # Starts are drawn once a window and passed round, which is cheaper than resetting
+            # every game at every step.
+            fresh = jax.tree.map(lambda leaf: jnp.roll(leaf, 1, axis=1), fresh)
+            return (games, fresh), games.frame
+
+        carry = (games, self.start_many(sides, start_key, shape))
+        (last, _), frames = jax.lax.scan(
+            advance, carry, jax.random.split(steps_key, (steps, *shape))
+        )
+        frames = jax.tree.map(lambda x, xs: jnp.concatenate([x[None], xs]), games.frame, frames)
+        return last, Windows(games.memory, frames)
+
+
+def enforce_budget(chosen: Array, wanted: Array, scene: Scene) -> Array:
+    """Grant the legal changes that the budget covers. Only a change costs (Definition 1)."""
+    mask = scene.timestep.action_mask
+    legal = (jax.nn.one_hot(wanted, mask.shape[-1], dtype=bool) & mask).any(-1)
+    changed = legal & (wanted != chosen)
+    return jnp.where(changed & (jnp.cumsum(changed) <= scene.budget_left), wanted, chosen)
+
+
+def _over_games(function: Callable[..., Game]) -> Callable[..., Game]:
+    """Map `function(sides, ...)` over attackers, and over each attacker's games."""
+
+    def mapped(sides: Sides, *per_game: Any) -> Game:
+        def for_attacker(attacker: Any, *per_game: Any) -> Game:
+            own_sides = sides._replace(attacker=attacker)
+            return jax.vmap(lambda *one: function(own_sides, *one))(*per_game)
+
+        return jax.vmap(for_attacker)(sides.attacker, *per_game)
+
+    return mapped

@@ -1,0 +1,1 @@
+"""Runs: driving stages, and everything that is kept on disk."""

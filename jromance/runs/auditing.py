@@ -1,0 +1,66 @@
+"""Evolving fresh attackers against a frozen team."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jromance.methods.catalog import audit_stage
+from jromance.methods.stage import StageState
+from jromance.referee import Referee
+from jromance.runs.checkpoints import Arrays
+from jromance.runs.driver import opponent_of
+from jromance.runs.launching import Plan, launch
+from jromance.runs.metrics import Row
+from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
+from jromance.runs.saved import Saved, pack
+from jromance.settings.reading import read_given, validate
+from jromance.settings.resolving import resolve
+from jromance.settings.schema import AuditSettings
+
+
+def audit(
+    team: str | os.PathLike[str],
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    track: Sequence[str] = (),
+    checkpoint_seconds: float = 60,
+    quiet: bool = False,
+    **given: Any,
+) -> Run:
+    """Train attackers against each seed of `team`, test it under the strongest, and save them.
+
+    The other arguments are as in `train`. The environment and the budget default to the team's.
+    """
+    values = read_given(config, given)
+    validate(AuditSettings, values)
+    saved = Saved.load(team)
+    env, env_values = saved.make_env(values)
+    networks, params = saved.team(env)
+    settings = resolve(AuditSettings, values | env_values, {"budget": saved.settings.budget})
+    stage = audit_stage(env, networks, settings)
+
+    def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
+        budget, log, evolved = settings.budget, settings.log, opponent_of(stage, state)
+        kept = referee.strongest(params, evolved, budget, log.episodes, settings.attacker.keep)
+        fresh = evolved._replace(roster=jax.tree.map(lambda leaf: leaf[:, :1], kept))
+        rows = result_rows(
+            referee, params, FIXED_ATTACKS | {"fresh": fresh}, budget, log.final_episodes
+        )
+        return rows, pack(None, kept, steps)
+
+    plan = Plan(
+        kind="audit",
+        title="audit",
+        settings=settings,
+        seeds=saved.seeds,
+        stages=[stage],
+        first_params=lambda: params,
+        first_steps=0,
+        team_digest=saved.team_digest,
+        conclude=conclude,
+    )
+    return launch(plan, out, track, checkpoint_seconds, quiet)

@@ -1,0 +1,82 @@
+"""Rows of test results, and closing a run with them."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jromance.analysis.curves import draw_curves
+from jromance.attacks.base import Attack
+from jromance.attacks.random import RandomAttack
+from jromance.referee import Opponent, Referee
+from jromance.runs import checkpoints, metrics
+from jromance.runs.checkpoints import Arrays
+from jromance.runs.folder import RunFolder
+from jromance.runs.metrics import Row
+
+FIXED_ATTACKS = {"none": Opponent(Attack()), "random": Opponent(RandomAttack())}
+RESULTS, CURVES = "results.json", "curves.png"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run or audit. It can stand wherever its path can."""
+
+    path: Path
+    env: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def results(self) -> list[Row]:
+        """The closing table: a row per attack and seed, as `evaluate` gives them."""
+        return json.loads((self.path / RESULTS).read_bytes())
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return pd.read_csv(self.path / metrics.FILE)
+
+    @property
+    def curves(self) -> Path:
+        return self.path / CURVES
+
+
+def result_rows(
+    referee: Referee, team: Any, opponents: dict[str, Opponent], budget: int, episodes: int
+) -> list[Row]:
+    """A row per attack and seed."""
+    rows = []
+    for name, opponent in opponents.items():
+        scores = referee.play(team, opponent, budget, episodes, "test")
+        for seed, won, returns, spent in zip(referee.seeds, *scores, strict=True):
+            rows.append(
+                {
+                    "attack": name,
+                    "budget": None if opponent.attack == Attack() else budget,
+                    "radius": None,
+                    "seed": seed,
+                    "episodes": len(returns),
+                    "win_rate": float(won.mean()) if referee.env.spec.can_win else None,
+                    "mean_return": float(returns.mean(dtype=float)),
+                    "max_spent": int(spent.max()),
+                }
+            )
+    return rows
+
+
+def finish(folder: RunFolder, rows: list[Row], arrays: Arrays) -> None:
+    """Saving the result comes last: it is what marks the run as finished."""
+    run = Run(folder.path, folder.manifest.settings["env"])
+    folder.write(RESULTS, json.dumps(rows, indent=2) + "\n")
+    folder.write(CURVES, draw_curves(run.metrics, run.env))
+    checkpoints.save(folder.result, arrays)
+
+
+def tidy(folder: RunFolder) -> Run:
+    """Drop what only resuming needed."""
+    shutil.rmtree(folder.checkpoints, ignore_errors=True)
+    return Run(folder.path, folder.manifest.settings["env"])
