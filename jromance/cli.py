@@ -59,7 +59,7 @@ class Parser(argparse.ArgumentParser):
                 _flag(name),
                 dest=name,
                 metavar="|".join(typing.get_args(field.annotation)) if is_choice else "X",
-                help=field.description + ("" if default is None else f" ({default})"),
+                help=field.description if default is None else f"{field.description} ({default})",
             )
 
     def read(self, argv: Sequence[str] | None) -> dict[str, Any]:

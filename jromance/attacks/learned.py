@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
-from jromance.learners.layers import dense
+from jromance.learners.layers import apply, dense
 from jromance.learners.policy import NO_ACTION, Decision
 from jromance.settings.schema import AttackerSettings
 from jromance_envs import Env
@@ -64,7 +64,7 @@ class LearnedAttack(Attack):
         return self.network.init(key, jnp.zeros(feature_size))["params"]
 
     def values(self, params: Any, features: Array) -> Array:
-        return self.network.apply({"params": params}, features)
+        return apply(self.network, params, features)
 
     def log_policy(self, values: Array) -> Array:
         """Eq. 2, v = p_ref exp(Q / lambda) / Z, then smoothed. Log space keeps it finite."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.learners import gru
-from jromance.learners.layers import dense, uniform
+from jromance.learners.layers import apply, dense, uniform
 from jromance.learners.policy import Decision, View, best_actions
 from jromance.settings.schema import TeamSettings
 from jromance_envs import EnvSpec
@@ -56,15 +56,16 @@ class GreedyAgents:
 
     def act(self, params: Any, memory: Array, view: View, key: Array) -> tuple[Array, Decision]:
         inputs = self._inputs(view.observations, self._last_actions(view))
-        memory, values = self.network.apply({"params": params["agent"]}, memory, inputs)
+        memory, values = apply(self.network, params["agent"], memory, inputs)
         return memory, Decision(best_actions(values, view.action_mask), values)
 
     def replay(self, params: Any, memory: Array, views: View, done: Array) -> Array:
         """The Q-values [time, windows, agents, actions] that `act` would give along windows."""
         time, windows, agents = views.last_chosen.shape
         inputs = self._inputs(views.observations, self._last_actions(views))
-        _, values = self.network.apply(
-            {"params": params["agent"]},
+        _, values = apply(
+            self.network,
+            params["agent"],
             memory.reshape(windows * agents, -1),
             inputs.reshape(time, windows * agents, -1),
             jnp.repeat(1.0 - done, agents, axis=1)[..., None],

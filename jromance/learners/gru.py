@@ -47,7 +47,7 @@ def _backward(saved: Any, output_grads: Array) -> tuple[Array | None, ...]:
     kernel, hiddens, all_gates, keep = saved
     transposed = kernel.T
 
-    def step(next_grad: Array, inputs: Any) -> tuple[Array, tuple[Array, Array]]:
+    def step(next_grad: Array, inputs: Any) -> tuple[Array, Any]:
         output_grad, hidden, (reset, update, candidate, recalled), keep = inputs
         grad = output_grad + next_grad * keep
         candidate_grad = grad * (1 - update) * (1 - candidate**2)

@@ -1,5 +1,7 @@
 """Dense layers that start as PyTorch's do, which the papers' settings assume."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 from jax import Array
@@ -8,6 +10,10 @@ from jax import Array
 def uniform(fan_in: int) -> nn.initializers.Initializer:
     bound = fan_in**-0.5
     return lambda key, shape, dtype=float: jax.random.uniform(key, shape, dtype, -bound, bound)
+
+
+def apply(module: nn.Module, params: Any, *inputs: Any) -> Any:
+    return module.apply({"params": params}, *inputs)
 
 
 def dense(inputs: Array, size: int, name: str) -> Array:

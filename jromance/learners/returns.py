@@ -28,10 +28,11 @@ class Returns:
     bootstrap_time_outs: bool = True
 
     def targets(self, outcomes: Outcomes, values: Array, baselines: Array) -> Array:
-        """G_t = r + discount * (V' + td_lambda * (G_{t+1} - baseline')), for all frames but the last.
+        """G_t = r + discount * (V' + td_lambda * (G_{t+1} - baseline')).
 
-        With the values as baselines this is TD(lambda); with the Q-values of the actions taken,
-        it also corrects for acting off-policy. No trace crosses an episode's or a window's end.
+        There is a target for all frames but the last. With the values as baselines this is
+        TD(lambda); with the Q-values of the actions taken, it also corrects for acting
+        off-policy. No trace crosses an episode's or a window's end.
         """
         chex.assert_equal_shape([*outcomes, values, baselines])
         final = outcomes.terminated if self.bootstrap_time_outs else outcomes.done

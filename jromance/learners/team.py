@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.learners.agent import GreedyAgents
+from jromance.learners.layers import apply
 from jromance.learners.mixers import MIXERS, Mixer, MixerInput
 from jromance.learners.policy import View, best_actions
 from jromance.learners.returns import Outcomes, Returns
@@ -58,7 +59,7 @@ class Team:
 
         def mix(params: Any, values: Array, actions: Array) -> Array:
             inputs = MixerInput(values, actions, views.action_mask, batch.state, batch.budget_share)
-            return self.mixer.apply({"params": params["mixer"]}, inputs)
+            return apply(self.mixer, params["mixer"], inputs)
 
         # The chosen action, not the forced one: to the team, the attacker is part of the world.
         chosen = jnp.roll(views.last_chosen, -1, axis=0)

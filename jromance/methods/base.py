@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack
@@ -15,7 +16,7 @@ class Roster(NamedTuple):
     """Attackers' params with a row each, of which only the `present` ones count."""
 
     params: Any
-    present: Array
+    present: Array | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Method:
     def size(self) -> int:
         """How many attackers share the games."""
         return 1
+
+    @property
+    def test_attack(self) -> Attack:
+        """The attack as tests meet it."""
+        return self.attack
 
     def init(self, key: Array) -> Any:
         return None
@@ -60,3 +66,7 @@ class Method:
     def roster(self, state: Any) -> Roster | None:
         """The attackers worth testing and saving."""
         return None
+
+    def leaders(self, state: Any) -> Roster | None:
+        """Those that a log point tests."""
+        return self.roster(state)

@@ -56,6 +56,10 @@ class Population(Method):
         return self.settings.population
 
     @property
+    def test_attack(self) -> LearnedAttack:
+        return LearnedAttack.for_testing(self.attack.num_agents, self.settings)
+
+    @property
     def optimizer(self) -> Optimizer:
         return Optimizer(self.settings.optimizer, self.settings.max_grad_norm)
 

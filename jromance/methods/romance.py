@@ -75,6 +75,16 @@ class Romance(Population):
     def roster(self, state: PopulationState) -> Roster:
         return Roster(_archive(state).members.params, _archive(state).occupied)
 
+    def leaders(self, state: PopulationState) -> Roster:
+        """The best by quality: barely trained members would flatter the team."""
+        archive = _archive(state)
+        is_better = archive.occupied[..., None, :] & (
+            archive.quality[..., None, :] > archive.quality[..., None]
+        )
+        return Roster(
+            archive.members.params, archive.occupied & (is_better.sum(-1) < self.settings.keep)
+        )
+
     def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array]:
         """Each attacker's quality (Eq. 7) and each pair's distance (Eq. 8)."""
         most_points = max(1, min(self.budget, self.arena.env.spec.max_steps))

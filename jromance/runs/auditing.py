@@ -9,9 +9,8 @@ import jax
 
 from jromance.methods.catalog import audit_stage
 from jromance.methods.stage import StageState
-from jromance.referee import Referee
+from jromance.referee import Opponent, Referee
 from jromance.runs.checkpoints import Arrays
-from jromance.runs.driver import opponent_of
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
 from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
@@ -44,7 +43,8 @@ def audit(
     stage = audit_stage(env, networks, settings)
 
     def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
-        budget, log, evolved = settings.budget, settings.log, opponent_of(stage, state)
+        budget, log = settings.budget, settings.log
+        evolved = Opponent(stage.method.test_attack, stage.method.roster(state.method))
         kept = referee.strongest(params, evolved, budget, log.episodes, settings.attacker.keep)
         fresh = evolved._replace(roster=jax.tree.map(lambda leaf: leaf[:, :1], kept))
         rows = result_rows(

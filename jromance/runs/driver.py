@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from jromance.attacks.base import Attack
-from jromance.attacks.learned import LearnedAttack
 from jromance.errors import DivergedError, Stopped
 from jromance.methods.stage import Stage, StageState
 from jromance.referee import Opponent, Referee, Scores
@@ -23,14 +22,6 @@ from jromance.runs.saved import pack
 from jromance.runs.signals import deferred_signals
 from jromance.runs.trackers import Opener, Tracker
 from jromance.settings.schema import LogSettings
-
-
-def opponent_of(stage: Stage, state: StageState) -> Opponent:
-    """The stage's attackers as tests meet them."""
-    attack = stage.method.attack
-    if isinstance(attack, LearnedAttack):
-        attack = dataclasses.replace(attack, smoothing=0.0)
-    return Opponent(attack, stage.method.roster(state.method))
 
 
 @dataclasses.dataclass
@@ -132,9 +123,11 @@ class Driver:
             metrics[win_rate] = scores.won.mean(1)
             return f"{scores.won.mean():.0%}"
 
-        score = f"{'wins' if can_win else 'return'} {test(Opponent(Attack()), 'win_rate', 'mean_return')}"
+        clean = test(Opponent(Attack()), "win_rate", "mean_return")
+        score = f"{'wins' if can_win else 'return'} {clean}"
         if stage.method.attack != Attack():
-            score += f", attacked {test(opponent_of(stage, state), 'attacked_win_rate', 'attacked_return')}"
+            own = Opponent(stage.method.test_attack, stage.method.leaders(state.method))
+            score += f", attacked {test(own, 'attacked_win_rate', 'attacked_return')}"
         by_seed: dict[int, Row] = {
             seed: {name: float(values[row]) for name, values in metrics.items()}
             for row, seed in enumerate(self.referee.seeds)

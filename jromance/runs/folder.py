@@ -87,9 +87,8 @@ def open_folder(path: str | Path) -> RunFolder:
 def claim_folder(out: str | Path | None, label: str, wanted: Manifest) -> Iterator[RunFolder]:
     """Hold a new folder, or one with the same run in it, against other processes."""
     path = Path(out).expanduser() if out is not None else _new_path(label, wanted)
-    if path.exists() and not (path / MANIFEST).exists():
-        if not path.is_dir() or {entry.name for entry in path.iterdir()} - {LOCK, PARTIAL}:
-            raise InputError(f"{path} exists and is not a run folder; choose another --out")
+    if not (path / MANIFEST).exists() and not _is_unused(path):
+        raise InputError(f"{path} exists and is not a run folder; choose another --out")
     lock = filelock.FileLock(path / LOCK, blocking=False)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -108,6 +107,12 @@ def claim_folder(out: str | Path | None, label: str, wanted: Manifest) -> Iterat
         yield folder
     finally:
         lock.release()
+
+
+def _is_unused(path: Path) -> bool:
+    if path.is_dir():
+        return {entry.name for entry in path.iterdir()} <= {LOCK, PARTIAL}
+    return not path.exists()
 
 
 def _new_path(label: str, manifest: Manifest) -> Path:

@@ -12,9 +12,8 @@ from jromance.errors import InputError
 from jromance.learners.team import Team
 from jromance.methods.catalog import training_stages
 from jromance.methods.stage import StageState
-from jromance.referee import Referee
+from jromance.referee import Opponent, Referee
 from jromance.runs.checkpoints import Arrays
-from jromance.runs.driver import opponent_of
 from jromance.runs.environments import make_env
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
@@ -71,7 +70,8 @@ def plan_training(given: Values) -> Plan:
 
     def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
         stage, budget, log = stages[-1], settings.budget, settings.log
-        params, own = stage.coach.params(state.coach), opponent_of(stage, state)
+        params = stage.coach.params(state.coach)
+        own = Opponent(stage.method.test_attack, stage.method.roster(state.method))
         opponents = dict(FIXED_ATTACKS)
         if own.roster is not None:
             roster = referee.strongest(params, own, budget, log.episodes, settings.attacker.keep)

@@ -37,6 +37,7 @@ PAPER = {
     **_both_stages(
         envs=4, window=64, optimizer="rmsprop", final_rate_share=1.0, td_lambda=0.0, target_rate=1.0
     ),
+    **_both_stages(batch_windows=32),
     **_section("pretrain", steps=2_000_000, team_turns=50, updates=4, target_every=50),
     **_section("pretrain", learning_rate=5e-4, replay_windows=5000, epsilon_steps=50_000),
     **_section("harden", steps=800 * 6 * 4 * 64, attacker_turns=3, team_turns=3, updates=10),

@@ -72,17 +72,17 @@ class PretrainSettings(StageSettings):
     """Steps per seed, rounded up to whole generations."""
     team_turns: Size = 16
     """Turns of a generation that end with the team's updates."""
-    updates: Size = 2
+    updates: Size = 4
     """Gradient steps in such a turn."""
-    batch_windows: Size = 32
+    batch_windows: Size = 16
     """Windows in a gradient step."""
-    replay_windows: Windows = 2048
+    replay_windows: Windows = 4096
     """Windows that the replay holds."""
     optimizer: Optimizer = "adam"
     """The optimiser."""
     learning_rate: Rate = 2e-3
     """The learning rate at the stage's start."""
-    final_rate_share: Share = 0.1
+    final_rate_share: Share = 0.25
     """The share of that rate left at the stage's end; it falls linearly."""
     max_grad_norm: Annotated[Number, Field(gt=0)] = 10.0
     """Gradients are clipped to this norm."""
@@ -107,7 +107,7 @@ class HardenSettings(PretrainSettings):
     """Steps per seed, rounded up to whole generations."""
     attacker_turns: Size = 16
     """Turns at a generation's start in which the team is fixed and attackers learn."""
-    updates: Size = 4
+    updates: Size = 8
     """Gradient steps in a team turn."""
     learning_rate: Rate = 1e-3
     """The learning rate at the stage's start."""

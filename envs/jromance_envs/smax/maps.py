@@ -23,9 +23,10 @@ def load_game(map_name: str) -> Any:
     """jaxmarl's `HeuristicEnemySMAX`, with the options that its baselines use."""
     # Importing jaxmarl swaps both streams for the process's originals and prints, which would
     # hide a notebook's output and corrupt `--json`.
-    silenced = dict.fromkeys(["stdout", "stderr", "__stdout__", "__stderr__"], io.StringIO())
+    sink = io.StringIO()
+    silenced = mock.patch.multiple(sys, stdout=sink, stderr=sink, __stdout__=sink, __stderr__=sink)
     # The game's arrays must stay concrete even if it is first needed inside a trace.
-    with mock.patch.multiple(sys, **silenced), jax.ensure_compile_time_eval():
+    with silenced, jax.ensure_compile_time_eval():
         from jaxmarl.environments import smax
 
         if map_name == "3s_vs_3z":

@@ -1,0 +1,96 @@
+"""Tiny games with known answers."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from jromance.learners.policy import Decision, best_actions
+from jromance_envs import EnvSpec, TimeStep
+
+TINY = {"env": "games:Bridge", "preset": "smoke", "seeds": 2, "budget": 1}
+TINY_FLAGS = [word for name, value in TINY.items() for word in (f"--{name}", str(value))]
+WALK, STUMBLE, MASKED = range(3)
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """Two agents walk 5 steps. A stumble costs a little, but agent 1's at step 3 loses the game.
+
+    A clean crossing returns `prize`. The third action is never available.
+    """
+
+    prize: float = 20.0
+
+    @property
+    def spec(self):
+        return EnvSpec(2, 3, 6, 6, max_steps=5, return_scale=self.prize)
+
+    def reset(self, key):
+        return jnp.int32(0), self._timestep(jnp.int32(0), jnp.float32(0), jnp.bool_(False))
+
+    def step(self, time, actions, key):
+        fell = (time == 3) & (actions[1] != WALK)
+        reward = self.prize * (((time == 4) & ~fell) - 0.002 * (actions != WALK).sum())
+        return time + 1, self._timestep(time + 1, reward, fell)
+
+    def _timestep(self, time, reward, fell):
+        clock = jax.nn.one_hot(time, 6)
+        return TimeStep(
+            observations=jnp.stack([clock, clock]),
+            state=clock,
+            action_mask=jnp.array([[True, True, False]] * 2),
+            alive=jnp.ones(2, bool),
+            visible=~jnp.eye(2, dtype=bool),
+            reward=reward,
+            terminated=fell | (time == 5),
+            truncated=jnp.bool_(False),
+            won=time == 5,
+        )
+
+
+@dataclass(frozen=True)
+class Scramble:
+    """Three agents, random observations, masks, deaths and endings; a point for every step.
+
+    An unavailable action costs 1000.
+    """
+
+    spec = EnvSpec(3, 4, 5, 2, max_steps=6, return_scale=6.0)
+
+    def reset(self, key):
+        return self._draw(key, jnp.int32(0), jnp.float32(0))
+
+    def step(self, state, actions, key):
+        time, mask = state
+        return self._draw(key, time + 1, 1 - 1000.0 * (~mask[jnp.arange(3), actions]).sum())
+
+    def _draw(self, key, time, reward):
+        noise = jax.random.uniform(key, (3, 11))
+        alive = noise[:, 9] > 0.25
+        mask = ((noise[:, 5:9] > 0.4) & alive[:, None]).at[:, 2].set(True)
+        terminated = (noise[0, 10] < 0.2) & (time > 0)
+        return (time, mask), TimeStep(
+            observations=noise[:, :5],
+            state=jnp.array([time / 6, noise[1, 10]]),
+            action_mask=mask,
+            alive=alive,
+            visible=jnp.zeros((3, 3), bool),
+            reward=reward,
+            terminated=terminated,
+            truncated=~terminated & (time == 6),
+            won=terminated & (noise[2, 10] < 0.5),
+        )
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """A policy that prefers low-numbered actions."""
+
+    def init(self):
+        return jnp.int32(0)
+
+    def act(self, params, memory, view, key):
+        mask = view.action_mask
+        preferences = jnp.broadcast_to(-jnp.arange(mask.shape[1], dtype=float), mask.shape)
+        return memory + 1, Decision(best_actions(preferences, mask), preferences)

@@ -1,0 +1,18 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jromance.learners.replay import Replay
+
+
+@pytest.mark.parametrize("capacity", [3, 7, 9])
+def test_samples_are_whole_written_and_recent_from_empty_to_wrapped(capacity):
+    windows = 1 + jnp.arange(30 * 4).reshape(10, 3, 4)
+    replay = Replay.empty(windows[0], capacity)
+    assert replay.size == 0
+    for count, batch in enumerate(windows, start=1):
+        replay = replay.add(batch)
+        sample = np.asarray(replay.sample(jax.random.key(count), 200))
+        assert (np.diff(sample) == 1).all()
+        assert set(sample[:, 0]) == set(np.ravel(windows[:count, :, 0])[-capacity:])

@@ -1,0 +1,101 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from games import Bridge
+from jromance.api import InputError, evaluate
+from jromance.runs.saved import Saved
+
+
+def edited_copy(run, folder, edit):
+    copy = shutil.copytree(run, folder / "copy")
+    manifest = json.loads((copy / "run.json").read_text())
+    edit(manifest)
+    (copy / "run.json").write_text(json.dumps(manifest))
+    return copy
+
+
+def test_a_moved_run_gives_its_closing_table_again(tiny_run, tmp_path):
+    moved = shutil.copytree(tiny_run, tmp_path / "moved")
+    rows = evaluate(moved, ["none", "RANDOM", moved], episodes=16)
+    assert [row["attack"] for row in rows[::2]] == ["none", "random", str(moved)]
+    for row, saved in zip(rows, tiny_run.results[6:], strict=True):
+        assert row | {"team": "after", "attack": saved["attack"]} == saved
+
+
+def test_any_budget_and_number_of_episodes(tiny_run):
+    rows = evaluate(tiny_run, "random", budget=2, episodes="1.31e2")
+    assert [(row["budget"], row["max_spent"], row["episodes"]) for row in rows] == [(2, 2, 131)] * 2
+
+
+def test_pooling_puts_every_seeds_attackers_in_one_row(tiny_run):
+    own, pooled = (
+        Saved.load(tiny_run).opponent(Bridge(), pooled).roster for pooled in (False, True)
+    )
+    np.testing.assert_array_equal(
+        pooled.params["head"]["bias"][0], np.vstack(own.params["head"]["bias"])
+    )
+
+
+def test_another_runs_attackers_are_pooled(tiny_run, tmp_path):
+    other = edited_copy(tiny_run, tmp_path, lambda manifest: manifest.update(id="another"))
+    rows = evaluate(tiny_run, [tiny_run, other], episodes=200)
+    assert [row["mean_return"] for row in rows[:2]] != [row["mean_return"] for row in rows[2:]]
+
+
+def test_a_run_of_format_1_opens():
+    run = Path(__file__).parents[1] / "data" / "format-1"
+    saved = [
+        row for row in json.loads((run / "results.json").read_text()) if row["team"] == "after"
+    ]
+    rows = evaluate(run, ["none", "random", run], episodes=saved[0]["episodes"])
+    assert [row["mean_return"] for row in rows] == pytest.approx(
+        [row["mean_return"] for row in saved]
+    )
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda manifest: manifest.update(format_version=2), "format version 2.*upgrade"),
+        (lambda manifest: manifest.pop("seeds"), "damaged"),
+        (lambda manifest: manifest["settings"].update({"team.hidden_size": 8}), "has shape"),
+    ],
+)
+def test_a_run_that_cannot_be_read_is_refused(tiny_run, tmp_path, edit, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(edited_copy(tiny_run, tmp_path, edit))
+
+
+def test_a_damaged_checkpoint_is_refused(tiny_run, tmp_path):
+    copy = shutil.copytree(tiny_run, tmp_path / "copy")
+    for path in copy.glob("result/**/d/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(InputError, match="damaged"):
+        evaluate(copy)
+
+
+def test_code_inside_a_run_folder_is_not_imported(tiny_run, tmp_path, monkeypatch):
+    copy = edited_copy(
+        tiny_run, tmp_path, lambda manifest: manifest["settings"].update(env="copy.trap:Game")
+    )
+    (copy / "trap.py").write_text("raise SystemError")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match="code lies in that folder"):
+        evaluate(copy)
+
+
+def test_wrong_arguments_are_refused(tiny_run, tmp_path):
+    for arguments, options, message in [
+        ((tmp_path,), {}, "not a run folder"),
+        ((tiny_run.path.parent,), {}, "did you mean .*tiny"),
+        ((tmp_path / "absent",), {}, "does not exist"),
+        ((tiny_run, "randon"), {}, "did you mean 'random'"),
+        ((tiny_run,), {"episodes": 0}, "episodes cannot be 0"),
+        ((tiny_run,), {"env": "games:Scramble"}, "num_agents is 2 there and 3 here"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            evaluate(*arguments, **options)

@@ -1,0 +1,85 @@
+"""On the bridge, the answers are known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from games import Bridge
+from helpers import contents
+from jromance.api import InputError, audit, evaluate, train
+from jromance.runs.saved import Saved
+
+SMOKE = {"preset": "smoke", "budget": 1, "quiet": True}
+SEARCH = {
+    "search": {"steps": 40_000, "attacker_turns": 32},
+    "attacker": {"updates": 4, "batch_windows": 4},
+}
+
+
+def learn(out, learner):
+    stages = {
+        "pretrain": {"steps": 16_000, "updates": 2, "epsilon_steps": 8000},
+        "harden": {"steps": 0},
+    }
+    return train(out=out, env="games:Bridge", method="vanilla", learner=learner, **stages, **SMOKE)
+
+
+def score(run, attack, field="win_rate"):
+    return next(row[field] for row in run.results if row["attack"] == attack)
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    return learn(tmp_path_factory.mktemp("team"), "qmix")
+
+
+def test_qmix_learns_to_cross(team):
+    assert score(team, "none") == 1
+
+
+@pytest.mark.parametrize("learner", ["vdn", "qplex"])
+def test_the_other_learners_do_too(tmp_path, learner):
+    assert score(learn(tmp_path, learner), "none") == 1
+
+
+@pytest.mark.parametrize("prize", [20, pytest.param(0.01, marks=pytest.mark.slow)])
+def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
+    before = contents(team.path)
+    found = audit(
+        team,
+        out=tmp_path,
+        env_options={"prize": prize},
+        log={"final_episodes": 128},
+        **SEARCH,
+        **SMOKE,
+    )
+    assert score(found, "fresh") < 0.1
+    assert score(found, "random") > 0.8
+    assert score(found, "fresh", "max_spent") == 1
+
+    attack, roster = Saved.load(found).opponent(Bridge(), pooled=False)
+    best = jax.tree.map(lambda leaf: leaf[0, 0], roster.params)
+    with_budget = jnp.column_stack([jnp.eye(4, 6), jnp.ones(4)])
+    assert np.argmax(attack.log_policy(attack.values(best, with_budget)), -1).tolist() == [
+        2,
+        2,
+        2,
+        1,
+    ]
+
+    assert contents(team.path) == before
+    assert (found.metrics.win_rate == 1).all()
+    assert evaluate(team, found, episodes=64)[0]["win_rate"] < 0.5
+    with pytest.raises(InputError, match="holds attackers, not a team"):
+        evaluate(found)
+    with pytest.raises(InputError, match="no learned attackers"):
+        evaluate(team, team)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["vanilla", "random", "rarl", "rap"])
+def test_the_baselines_harden(team, tmp_path, method):
+    run = train(out=tmp_path, init=team, method=method, **SMOKE)
+    assert run.metrics.steps.max() == team.metrics.steps.max() + 2048
+    assert any(row["attack"] == "own" for row in run.results) == (method in ("rarl", "rap"))

@@ -1,0 +1,108 @@
+import pytest
+import tomli_w
+
+from jromance.errors import InputError
+from jromance.runs.training import plan_training
+from jromance.settings.presets import PAPER, SMOKE, TUNED
+from jromance.settings.reading import fields, nest, read_given
+from jromance.settings.resolving import in_effect, resolve
+from jromance.settings.schema import AuditSettings, TrainSettings
+
+CLEAN = """env = "predator-prey"
+method = "rap"
+
+[harden]
+steps = 1000000
+
+[env_options]
+prey = 4
+"""
+
+
+def from_file(tmp_path, content, **overrides):
+    path = tmp_path / "settings.toml"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return plan_training(read_given(path, overrides)).settings
+
+
+def test_the_bare_command_is_romance_with_qmix_on_2s3z():
+    settings = resolve(TrainSettings, {}, {})
+    chosen = (settings.method, settings.learner, settings.env, settings.budget, settings.seeds)
+    assert chosen == ("romance", "qmix", "smax/2s3z", 8, 1)
+
+
+def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
+    settings = from_file(tmp_path, CLEAN, method="rarl", harden={"updates": 3})
+    assert (settings.method, settings.harden.updates, settings.harden.steps) == ("rarl", 3, 10**6)
+    assert (settings.harden.td_lambda, settings.env_options["prey"]) == (0, 4)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.upper(),
+        CLEAN.replace("1000000", "1e6"),
+        CLEAN.replace("1000000", '"1_000_000"'),
+        CLEAN.replace("env_options", "env-options").replace("= 4", "= 4.0"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, typed):
+    assert from_file(tmp_path, typed) == from_file(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("method = rap", "not valid TOML.*line 1"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("seeds = 1\nSEEDS = 2", "seeds is given twice"),
+        ("budjet = 3", "did you mean 'budget'"),
+        ("[atacker]\npopulation = 2", "did you mean 'attacker.population'"),
+        ("harden = 3", "unknown setting 'harden'"),
+        ("population = 2", "did you mean 'attacker.population'"),
+        ('method = "romanse"', "did you mean 'romance'"),
+        ("seeds = 0", "seeds cannot be 0"),
+        ("seeds = true", "seeds cannot be True"),
+        ("seeds = 1.5", "seeds cannot be 1.5"),
+        ("budget = -1", "budget cannot be -1"),
+        ("discount = nan", "discount cannot be nan"),
+        ('method = "rap"\narchive.size = 3', "archive.size has no effect with method rap.*romance"),
+        ('method = "rarl"\nattacker.population = 2', "no effect with method rarl"),
+        ('learner = "vdn"\nteam.mixer_size = 8', "no effect with learner vdn.*qmix"),
+        ("attacker.population = 6", "set harden.envs to 36"),
+        ("attacker.smoothing = 0.2", "attacker.smoothing"),
+        ("harden.steps = 0", "use method vanilla"),
+        ("pretrain.replay_windows = 4", "at least pretrain.envs"),
+        ('env = "predator-prey"\nenv_options.pray = 2', "did you mean 'prey'"),
+        ('env = "predator-prey"\nenv_options.prey = "many"', "env_options.prey cannot be 'many'"),
+        ('env = "predator-prey"\nenv_options.rows = 1', "rows must be between 2 and 100"),
+        ('env_options.engine = "slow"', "did you mean"),
+    ],
+)
+def test_bad_settings_are_refused_in_one_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        from_file(tmp_path, content)
+    assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("method", ["vanilla", "random", "rarl", "rap", "romance"])
+@pytest.mark.parametrize("preset", ["default", "paper", "smoke"])
+def test_a_saved_config_is_valid_input(tmp_path, method, preset):
+    saved = in_effect(
+        from_file(tmp_path, 'env = "predator-prey"', method=method, preset=preset, learner="vdn")
+    )
+    assert in_effect(from_file(tmp_path, tomli_w.dumps(nest(saved)))) == saved
+
+
+def test_presets_name_real_settings():
+    known = dict(fields(TrainSettings)) | dict(fields(AuditSettings))
+    for preset in (PAPER, SMOKE, *TUNED.values()):
+        assert preset.keys() <= known.keys()
+
+
+def test_the_paper_preset():
+    plan = plan_training({"env": "smax/3m", "preset": "paper"})
+    assert (plan.settings.budget, plan.settings.harden.learning_rate) == (4, 4e-4)
+    assert (plan.stages[-1].generations, plan.stages[-1].method.attack.layers) == (800, 1)

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from games import TINY_FLAGS
+from jromance import cli
+from jromance.__main__ import COMMANDS, dispatch
+
+FIELDS = ["attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"]
+
+
+def command(*words):
+    return cli.run(dispatch, [str(word) for word in words])
+
+
+def module(name, *words, cwd=None):
+    words = [sys.executable, "-m", f"jromance.{name}", *map(str, words)]
+    return subprocess.run(words, capture_output=True, text=True, check=True, cwd=cwd).stdout
+
+
+def test_train_makes_a_folder_and_ends_with_a_table_and_the_next_command(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert command("train", *TINY_FLAGS, "--Harden.Steps=2.048e3", "--env-option", "prize=20") == 0
+    (run,) = (tmp_path / "runs").iterdir()
+    printed = capsys.readouterr()
+    assert "Device: " in printed.err
+    assert "steps/s" in printed.err
+    for expected in ("before", "after", "own", f"python -m jromance.audit runs/{run.name}"):
+        assert expected in printed.out
+
+
+def test_evaluate_writes_json_alone(tiny_run):
+    rows = json.loads(
+        module("evaluate", tiny_run.path, "--attack", "none", "random", "--episodes", 5, "--json")
+    )
+    assert [list(row) for row in rows] == [FIELDS] * 4
+    assert [(row["budget"], row["seed"]) for row in rows] == [(None, 0), (None, 1), (1, 0), (1, 1)]
+
+
+def test_audit_writes_the_same_rows(tiny_run, tmp_path, capsys):
+    assert command("audit", tiny_run.path, "--preset", "smoke", "--out", tmp_path, "--json") == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert [list(row) for row in rows] == [FIELDS] * 6
+    assert [row["attack"] for row in rows[::2]] == ["none", "random", "fresh"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["trian"], "did you mean 'train'"),
+        (["train", "--budjet", "3"], "did you mean --budget"),
+        (["train", "--population", "3"], "did you mean --attacker.population"),
+        (["train", "--budget", "-1"], "budget cannot be"),
+        (["train", "--env", "smax/MMM"], "smac-sim/MMM"),
+        (["train", "--env-option", "prey"], "NAME=VALUE"),
+        (["train", "--config", "absent.toml"], "cannot read absent.toml"),
+        (["train", *TINY_FLAGS, "--track", "tensorbored"], "did you mean 'tensorboard'"),
+        (["evaluate"], "required: TEAM"),
+        (["benchmark", "--case", "matched"], "did you mean 'matched-qmix'"),
+        (["benchmark", "--peer", "."], "not a JaxMARL checkout"),
+    ],
+)
+def test_bad_input_gets_one_line(words, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert command(*words) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help(name):
+    assert f"usage: jromance {name}" in module(name, "--help")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["smax/3m", "predator-prey"])
+def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
+    module("train", "--env", env, "--preset", "smoke", "--out", "team", cwd=tmp_path)
+    module("audit", "team", "--preset", "smoke", "--out", "audit", cwd=tmp_path)
+    (row,) = json.loads(
+        module("evaluate", "team", "--attack", "audit", "--episodes", 9, "--json", cwd=tmp_path)
+    )
+    assert row["episodes"] == 9
+    assert (row["win_rate"] is None) == (env == "predator-prey")
+
+
+@pytest.mark.slow
+def test_the_benchmark_gives_a_row_per_case():
+    (row,) = json.loads(module("benchmark", "--case", "matched-qmix-x2", "--json"))
+    assert (row["case"], row["seeds"]) == ("matched-qmix-x2", 2)
+    assert row["steps_per_second"] > 0 < row["compile_seconds"]
