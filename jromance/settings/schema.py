@@ -103,7 +103,7 @@ class PretrainSettings(StageSettings):
 class HardenSettings(PretrainSettings):
     """Training under the method's attackers."""
 
-    steps: Steps = 6_291_456
+    steps: Steps = 4_194_304
     """Steps per seed, rounded up to whole generations."""
     attacker_turns: Size = 16
     """Turns at a generation's start in which the team is fixed and attackers learn."""
