@@ -15,8 +15,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="matched-qmix or romance; add a suffix such as -x16 for that many seeds. "
-        "(both, for 1 and 4 seeds)",
+        help="matched-qmix, matched-qmix-jaxmarl-engine or romance; add a suffix such as -x16 "
+        "for that many seeds. (the first and the last, for 1 and 4 seeds)",
     )
     parser.add_argument(
         "--peer", metavar="DIR", help="A JaxMARL checkout to time on the same work."

@@ -13,6 +13,8 @@ from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
 from jromance_envs import Env, TimeStep
 
+LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
+
 
 class Sides(NamedTuple):
     """Who plays: the policy's params, the attack's params, and the attack's budget."""
@@ -134,7 +136,7 @@ class Arena:
 
         A reset takes a step of its own, so that an episode's last frame stays in the stream.
         """
-        shape = games.frame.budget.shape
+        attackers, per_attacker = shape = games.frame.budget.shape
         start_key, steps_key = jax.random.split(key)
 
         def step_or_restart(sides: Sides, game: Game, fresh: Game, key: Array) -> Game:
@@ -143,13 +145,17 @@ class Arena:
 
         def advance(carry: tuple[Game, Game], keys: Array) -> tuple[tuple[Game, Game], Frame]:
             games, fresh = carry
-            games = _over_games(step_or_restart)(sides, games, fresh, keys)
+            starts = jax.tree.map(lambda leaf: leaf[:, :per_attacker], fresh)
+            games = _over_games(step_or_restart)(sides, games, starts, keys)
             # Starts are drawn once a window and passed round, which is cheaper than resetting
             # every game at every step.
             fresh = jax.tree.map(lambda leaf: jnp.roll(leaf, 1, axis=1), fresh)
             return (games, fresh), games.frame
 
-        carry = (games, self.start_many(sides, start_key, shape))
+        carry = (
+            games,
+            self.start_many(sides, start_key, (attackers, max(per_attacker, LEAST_STARTS))),
+        )
         (last, _), frames = jax.lax.scan(
             advance, carry, jax.random.split(steps_key, (steps, *shape))
         )

@@ -41,6 +41,8 @@ def canonical_name(name: str) -> str:
             f"SMAX has no medivac or colossus, so no {map_name}: that map is "
             f"smac-sim/{map_name}, a simulator that this release does not include"
         )
+    if wanted.startswith(("smac/", "smac-sim/")):
+        raise EnvError(f"this release has no {name}; its battle game is SMAX, as in smax/2s3z")
     nearest = difflib.get_close_matches(wanted, spellings, n=1, cutoff=0)[0]
     raise EnvError(
         f"unknown environment {name!r}; did you mean {spellings[nearest]!r}? "

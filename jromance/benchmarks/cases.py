@@ -15,16 +15,18 @@ from jromance.runs.training import plan_training
 from jromance.settings.presets import Values
 
 MATCHED = "matched-qmix"
+# Spelt out, so that tuning a default cannot change the work: two replayed steps for each
+# collected one, through networks of the peer's sizes.
+MATCHED_WORK = {
+    "method": "vanilla",
+    "harden.steps": 0,
+    **{"team.hidden_size": 64, "team.mixer_size": 32, "team.hypernet_size": 64},
+    **{"pretrain.envs": 32, "pretrain.window": 32},
+    **{"pretrain.updates": 4, "pretrain.batch_windows": 16},
+}
 CASES: dict[str, Values] = {
-    # Spelt out, so that tuning a default cannot change the work: two replayed steps for each
-    # collected one, through networks of the peer's sizes.
-    MATCHED: {
-        "method": "vanilla",
-        "harden.steps": 0,
-        **{"team.hidden_size": 64, "team.mixer_size": 32, "team.hypernet_size": 64},
-        **{"pretrain.envs": 32, "pretrain.window": 32},
-        **{"pretrain.updates": 2, "pretrain.batch_windows": 32},
-    },
+    MATCHED: MATCHED_WORK,
+    f"{MATCHED}-jaxmarl-engine": MATCHED_WORK | {"env_options.engine": "jaxmarl"},
     "romance": {"method": "romance"},
 }
 DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4")
@@ -38,6 +40,7 @@ def benchmark(
 
     With `peer`, a JaxMARL checkout, its QMIX is timed after each `matched-qmix` case.
     """
+    cases = [cases] if isinstance(cases, str) else cases
     parsed = [_parse(name) for name in cases]
     if peer is not None:
         jaxmarl.require_checkout(Path(peer))
@@ -51,7 +54,7 @@ def benchmark(
             "compile_seconds": compile_seconds,
         }
         if peer is not None:
-            theirs = jaxmarl.time_qmix(Path(peer), seeds) if case == MATCHED else {}
+            theirs = jaxmarl.time_qmix(Path(peer), seeds) if case.startswith(MATCHED) else {}
             row["peer_steps_per_second"] = theirs.get("steps_per_second")
             row["peer_compile_seconds"] = theirs.get("compile_seconds")
             row["ratio_to_peer"] = speed / theirs["steps_per_second"] if theirs else None

@@ -112,12 +112,14 @@ class Population(Method):
         self, state: PopulationState, key: Array, progress: Array, active: Array
     ) -> tuple[PopulationState, Metrics]:
         settings = self.settings
+        # Attackers that have stopped learning are still measured.
+        learning_rate = settings.learning_rate * self.is_learning(progress)
 
         def sample(replay: Replay, key: Array) -> Experience:
             return swap_leading_axes(replay.sample(key, settings.batch_windows))
 
         def step(trainee: Trainee, grads: Any) -> Trainee:
-            trainee = self.optimizer.step(trainee, grads, settings.learning_rate)
+            trainee = self.optimizer.step(trainee, grads, learning_rate)
             return trainee.move_target(settings.target_rate)
 
         def update(index: Array, carry: tuple[Trainee, Array]) -> tuple[Trainee, Array]:
@@ -129,7 +131,7 @@ class Population(Method):
             )
             return jax.vmap(step)(trainees, grads), totals + jnp.stack(terms) / settings.updates
 
-        updates = settings.updates * (active & self.is_learning(progress))
+        updates = settings.updates * active
         trainees, means = jax.lax.fori_loop(0, updates, update, (state.trainees, jnp.zeros(2)))
         return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
 

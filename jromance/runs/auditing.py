@@ -1,30 +1,29 @@
 """Evolving fresh attackers against a frozen team."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 
 from jromance.methods.catalog import audit_stage
 from jromance.methods.stage import StageState
+from jromance.paths import PathLike
 from jromance.referee import Opponent, Referee
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
 from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
 from jromance.runs.saved import Saved, pack
-from jromance.settings.reading import read_given, validate
-from jromance.settings.resolving import resolve
+from jromance.settings.reading import validate
+from jromance.settings.resolving import read_given, resolve
 from jromance.settings.schema import AuditSettings
 
 
 def audit(
-    team: str | os.PathLike[str],
+    team: PathLike,
     *,
-    out: str | Path | None = None,
-    config: str | Path | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
     track: Sequence[str] = (),
     checkpoint_seconds: float = 60,
     quiet: bool = False,
@@ -34,7 +33,7 @@ def audit(
 
     The other arguments are as in `train`. The environment and the budget default to the team's.
     """
-    values = read_given(config, given)
+    values = read_given(AuditSettings, config, given)
     validate(AuditSettings, values)
     saved = Saved.load(team)
     env, env_values = saved.make_env(values)

@@ -1,5 +1,6 @@
 """Orbax checkpoints. Each is written aside and then renamed, so it is whole or absent."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -56,8 +57,8 @@ def latest(folder: Path) -> Path | None:
 def prune(folder: Path) -> None:
     """Drop older checkpoints, and any that a kill left unfinished."""
     newest = latest(folder)
-    for path in folder.glob("[0-9]*"):
-        if path != newest:
+    for path in folder.glob("*"):
+        if path != newest and re.fullmatch(r"\d+(\.orbax-checkpoint-tmp.*)?", path.name):
             shutil.rmtree(path)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jromance.attacks.base import Attack
 from jromance.errors import DivergedError, Stopped
 from jromance.methods.stage import Stage, StageState
-from jromance.referee import Opponent, Referee, Scores
+from jromance.referee import Opponent, Referee
 from jromance.runs import checkpoints
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import MetricsFile, Row
@@ -40,11 +40,14 @@ class Driver:
         Returns the last stage's state and the steps by then. Checkpoints are named by steps.
         """
         latest = checkpoints.latest(self.folder.checkpoints)
-        checkpoints.prune(self.folder.checkpoints)
         resumed = int(latest.name) if latest else steps
         if latest:
             self.monitor.say(f"Resuming from step {resumed:,}")
-        self._metrics = MetricsFile(self.folder, resumed)
+            self._saved = checkpoints.load(latest)
+            self._metrics = MetricsFile(self.folder, self._saved["metrics"].tobytes().decode())
+        else:
+            self._metrics = MetricsFile(self.folder)
+        checkpoints.prune(self.folder.checkpoints)
         with contextlib.ExitStack() as stack:
             self._trackers: list[Tracker] = [
                 stack.enter_context(opener(self.folder, resumed)) for opener in self.trackers
@@ -55,22 +58,21 @@ class Driver:
                 if resumed > steps:
                     continue
                 done = max(resumed - start, 0) // stage.generation_steps
-                state = self._run(program, params, latest if done else None, start, done)
+                state = self._run(program, params, start, done)
                 params = stage.coach.params(state.coach)
                 if program is not programs[-1]:
                     del state  # Its replay would double the next stage's memory.
         return state, steps
 
-    def _run(self, program: Program, params: Any, saved: Any, start: int, done: int) -> StageState:
+    def _run(self, program: Program, params: Any, start: int, done: int) -> StageState:
         stage = program.stage
         pace = stage.generation_steps * len(self.referee.seeds)
         if done < stage.generations:
             self.monitor.compiling(stage.name, done * pace, stage.generations * pace)
             program.compile()
-        if saved:
-            state = jax.device_put(
-                checkpoints.from_arrays(checkpoints.load(saved), "state", program.shapes)
-            )
+        if done:
+            state = jax.device_put(checkpoints.from_arrays(self._saved, "state", program.shapes))
+            del self._saved
         else:
             state = program.init(params)
         self.monitor.running()
@@ -103,10 +105,10 @@ class Driver:
 
     def _save(self, stage: Stage, state: StageState, steps: int) -> None:
         team = stage.coach.params(state.coach) if self.saves_team else None
-        arrays = pack(team, stage.method.roster(state.method), steps)
-        checkpoints.save(
-            self.folder.checkpoints / str(steps), arrays | checkpoints.to_arrays(state, "state")
-        )
+        arrays = pack(team, stage.method.leaders(state.method), steps)
+        arrays |= checkpoints.to_arrays(state, "state")
+        arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
+        checkpoints.save(self.folder.checkpoints / str(steps), arrays)
         checkpoints.prune(self.folder.checkpoints)
 
     def _log(self, stage: Stage, state: StageState, metrics: dict[str, Any], steps: int) -> str:
@@ -114,9 +116,7 @@ class Driver:
         team, can_win = stage.coach.params(state.coach), stage.env.spec.can_win
 
         def test(opponent: Opponent, win_rate: str, mean_return: str) -> str:
-            scores: Scores = self.referee.play(
-                team, opponent, stage.budget, self.log.episodes, "log"
-            )
+            scores = self.referee.play(team, opponent, stage.budget, self.log.episodes, "log")
             metrics[mean_return] = scores.returns.mean(1)
             if not can_win:
                 return f"{scores.returns.mean():.1f}"

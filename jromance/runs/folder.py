@@ -15,6 +15,7 @@ import tomli_w
 from pydantic import BaseModel, Field, ValidationError
 
 from jromance.errors import InputError
+from jromance.paths import PathLike, user_path
 from jromance.settings.presets import Values
 from jromance.settings.reading import nest
 
@@ -30,6 +31,8 @@ class Manifest(BaseModel):
     seeds: list[int]
     team_digest: str | None
     """Identifies the team that was hardened or audited."""
+    first_steps: int = 0
+    """The steps behind the team that was hardened."""
     env_spec: dict[str, Any]
     device: str
     versions: dict[str, str]
@@ -62,13 +65,13 @@ class RunFolder:
         partial.replace(self.path / name)
 
 
-def open_folder(path: str | Path) -> RunFolder:
-    path = Path(path).expanduser()
+def open_folder(path: PathLike) -> RunFolder:
+    path = user_path(path)
     if not (path / MANIFEST).is_file():
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        inside = next(path.glob(f"*/{MANIFEST}"), None)
-        hint = f"; did you mean {inside.parent}?" if inside else ""
+        nearby = [*path.parent.glob(MANIFEST), *path.glob(f"*/{MANIFEST}")]
+        hint = f"; did you mean {nearby[0].parent}?" if nearby else ""
         raise InputError(f"{path} is not a run folder: it has no {MANIFEST}{hint}")
     try:
         content = json.loads((path / MANIFEST).read_bytes())
@@ -84,9 +87,9 @@ def open_folder(path: str | Path) -> RunFolder:
 
 
 @contextlib.contextmanager
-def claim_folder(out: str | Path | None, label: str, wanted: Manifest) -> Iterator[RunFolder]:
+def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator[RunFolder]:
     """Hold a new folder, or one with the same run in it, against other processes."""
-    path = Path(out).expanduser() if out is not None else _new_path(label, wanted)
+    path = user_path(out) if out is not None else _new_path(label, wanted)
     if not (path / MANIFEST).exists() and not _is_unused(path):
         raise InputError(f"{path} exists and is not a run folder; choose another --out")
     lock = filelock.FileLock(path / LOCK, blocking=False)
@@ -127,7 +130,8 @@ def _require_same(folder: RunFolder, wanted: Manifest) -> None:
     differences = [
         f"{name} is {found.settings[name]!r} there and {value!r} here"
         for name, value in wanted.settings.items()
-        if found.settings.get(name, value) != value
+        # The digest identifies the starting team, wherever it now lies.
+        if name != "init" and found.settings.get(name, value) != value
     ]
     if found.team_digest != wanted.team_digest:
         differences.append("it did not start from the same team")

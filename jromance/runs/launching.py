@@ -3,11 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from jromance.errors import InputError
 from jromance.methods.stage import Stage, StageState
+from jromance.paths import PathLike
 from jromance.referee import Referee
 from jromance.runs import machine
 from jromance.runs.checkpoints import Arrays
@@ -37,7 +37,7 @@ class Plan:
 
 
 def launch(
-    plan: Plan, out: str | Path | None, track: Sequence[str], checkpoint_seconds: float, quiet: bool
+    plan: Plan, out: PathLike | None, track: Sequence[str], checkpoint_seconds: float, quiet: bool
 ) -> Run:
     """Start the run, resume it, or find it finished."""
     if math.isnan(checkpoint_seconds) or checkpoint_seconds < 0:
@@ -54,6 +54,7 @@ def launch(
         settings=in_effect(plan.settings),
         seeds=plan.seeds,
         team_digest=plan.team_digest,
+        first_steps=plan.first_steps,
         env_spec=dataclasses.asdict(env.spec),
         device=machine.device_name(),
         versions=machine.versions(),

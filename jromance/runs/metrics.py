@@ -16,23 +16,19 @@ COLUMNS = (
 
 
 class MetricsFile:
-    def __init__(self, folder: RunFolder, steps: int) -> None:
-        """Open the file, forgetting rows after `steps`, whose work a kill has lost."""
-        self._folder, self._rows = folder, []
-        if (folder.path / FILE).exists():
-            with (folder.path / FILE).open(newline="", encoding="utf-8-sig") as file:
-                self._rows = [row for row in csv.DictReader(file) if int(row["steps"]) <= steps]
+    """Checkpoints hold the file's text, so resuming drops the rows of work that was lost."""
+
+    def __init__(self, folder: RunFolder, text: str = ",".join(COLUMNS) + "\n") -> None:
+        self._folder, self.text = folder, text
+        folder.write(FILE, text)
 
     def append(self, rows: list[Row]) -> None:
-        self._rows += [
-            {
-                name: f"{value:.6g}" if isinstance(value, float) else value
-                for name, value in row.items()
-            }
-            for row in rows
-        ]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(self._rows)
-        self._folder.write(FILE, text.getvalue())
+        lines = io.StringIO()
+        writer = csv.DictWriter(lines, COLUMNS, extrasaction="ignore", lineterminator="\n")
+        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+        self.text += lines.getvalue()
+        self._folder.write(FILE, self.text)
+
+
+def _cell(value: Any) -> Any:
+    return f"{value:.6g}" if isinstance(value, float) else value

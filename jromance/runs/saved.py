@@ -1,7 +1,6 @@
 """Teams and attackers, as a run folder keeps them."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from jromance.attacks.learned import LearnedAttack, feature_size
 from jromance.errors import InputError
 from jromance.learners.team import Team
 from jromance.methods.base import Roster
+from jromance.paths import PathLike, user_path
 from jromance.referee import Opponent
 from jromance.runs import checkpoints
 from jromance.runs.checkpoints import Arrays
@@ -40,8 +40,8 @@ class Saved:
     arrays: Arrays
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Saved":
-        path = Path(path).expanduser()
+    def load(cls, path: PathLike) -> "Saved":
+        path = user_path(path)
         if path.parent.name == "checkpoints" and path.name.isdecimal() and path.is_dir():
             return cls(open_folder(path.parent.parent), checkpoints.load(path))
         folder = open_folder(path)
@@ -50,6 +50,14 @@ class Saved:
             hint = f", or name its last checkpoint, {latest}" if latest else ""
             raise InputError(f"{path} is unfinished: repeat its command to resume it{hint}")
         return cls(folder, checkpoints.load(folder.result))
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def values(self) -> Values:
+        return self.folder.manifest.settings
 
     @property
     def settings(self) -> RunSettings:
@@ -75,14 +83,14 @@ class Saved:
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""
         if "env" not in given:
-            refuse_code_in(self.folder.path, self.settings.env)
-        return make_env(given, self.folder.manifest.settings)
+            refuse_code_in(self.path, self.settings.env)
+        return make_env(given, self.values)
 
     def team(self, env: Env) -> tuple[Team, Any]:
         """The team, ready to play in `env`, and its params."""
         settings = self.settings
         if not isinstance(settings, TrainSettings):
-            raise InputError(f"{self.folder.path} is an audit: it holds attackers, not a team")
+            raise InputError(f"{self.path} is an audit: it holds attackers, not a team")
         self._require_sizes(env, "team")
         team = Team(env.spec, settings.learner, settings.team)
         shapes = jax.eval_shape(team.init_params, jax.random.key(0))
@@ -92,18 +100,15 @@ class Saved:
         """The attackers: each seed's own, or all seeds' for everyone."""
         if "attackers.present" not in self.arrays:
             raise InputError(
-                f"{self.folder.path} has no learned attackers; "
-                "an audit or a rarl, rap or romance run does"
+                f"{self.path} has no learned attackers; an audit or a rarl, rap or romance run does"
             )
         self._require_sizes(env, "attackers")
         attack = LearnedAttack.for_testing(env.spec.num_agents, self.settings.attacker)
         size, present = feature_size(env), self.arrays["attackers.present"]
         shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
         roster = Roster(self._restore("attackers.params", shapes, *present.shape), present)
-        if pooled:
-            roster = jax.tree.map(
-                lambda leaf: leaf.reshape(1, present.size, *leaf.shape[2:]), roster
-            )
+        if pooled:  # Each seed's strongest come first, in case episodes are few.
+            roster = jax.tree.map(lambda leaf: np.concatenate(leaf.swapaxes(0, 1))[None], roster)
         return Opponent(attack, roster)
 
     def _restore(self, prefix: str, shapes: Any, *rows: int) -> Any:
@@ -113,7 +118,7 @@ class Saved:
         try:
             return checkpoints.from_arrays(self.arrays, prefix, like)
         except InputError as error:
-            raise InputError(f"{self.folder.path} does not fit: {error}") from None
+            raise InputError(f"{self.path} does not fit: {error}") from None
 
     def _require_sizes(self, env: Env, what: str) -> None:
         saved = self.folder.manifest.env_spec
@@ -124,6 +129,6 @@ class Saved:
         ]
         if differences:
             raise InputError(
-                f"the {what} in {self.folder.path}, made for {self.settings.env}, cannot play in "
+                f"the {what} in {self.path}, made for {self.settings.env}, cannot play in "
                 f"this environment: {', '.join(differences)}"
             )

@@ -48,7 +48,7 @@ TRACKERS = {"tensorboard": ("tensorboardX", _tensorboard), "wandb": ("wandb", _w
 def find_trackers(names: Sequence[str]) -> list[Opener]:
     """For each name, what opens that tracker on a run that has done some steps."""
     openers: list[Opener] = []
-    for name in dict.fromkeys(map(str.lower, names)):
+    for name in dict.fromkeys(map(str.lower, [names] if isinstance(names, str) else names)):
         if name not in TRACKERS:
             raise InputError(f"unknown tracker {name!r}; did you mean {nearest(name, TRACKERS)!r}?")
         package, opener = TRACKERS[name]

@@ -60,12 +60,16 @@ SMOKE = {
 }
 
 
-def preset_values(preset: str, env: str) -> Values:
-    """The values that `preset` sets on `env`, for training and auditing alike."""
+def preset_values(preset: str, env: str, is_audit: bool) -> Values:
+    """The values that `preset` sets on `env`."""
     map_name = env.partition("/")[2]
-    values = {"budget": PAPER_BUDGETS[map_name]} if map_name in PAPER_BUDGETS else {}
+    values: Values = {"budget": PAPER_BUDGETS[map_name]} if map_name in PAPER_BUDGETS else {}
     if preset == "paper":
         rate = 4e-4 if map_name in ("2s3z", "3m", "3s_vs_3z") else 2e-4
         # SMAC as the authors ran it does not flag a time-out; the grid does.
-        return values | PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
+        values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
+        # An audit wants the strongest attackers, so they learn to the end.
+        return values | (
+            {"attacker.learning_share": 1.0, "attacker.smoothing": 0.0} if is_audit else {}
+        )
     return values | TUNED.get(env, {}) | (SMOKE if preset == "smoke" else {})

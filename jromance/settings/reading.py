@@ -3,13 +3,13 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from jromance.errors import InputError, nearest
+from jromance.paths import PathLike, user_path
 from jromance.settings.presets import Values
 from jromance.settings.schema import Section
 
@@ -24,11 +24,6 @@ def fields(model: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldI
             yield from fields(type(field.default), f"{prefix}{name}.")
         elif name != "env_options":
             yield prefix + name, field
-
-
-def read_given(config: str | Path | None, overrides: Mapping[str, Any]) -> Values:
-    """A settings file's values, under those given directly."""
-    return (flatten(_read_toml(Path(config))) if config is not None else {}) | flatten(overrides)
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> Values:
@@ -87,7 +82,8 @@ def _meant(name: str, known: Mapping[str, Any]) -> str:
     return nearest(name, [other for other in known if other.rpartition(".")[2] == leaf] or known)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(typed: PathLike) -> dict[str, Any]:
+    path = user_path(typed)
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

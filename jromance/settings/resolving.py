@@ -1,15 +1,18 @@
 """Layering presets under users' values, and the rules that span several settings."""
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
 
 from jromance.errors import InputError
+from jromance.paths import PathLike
 from jromance.settings.presets import Values, preset_values
-from jromance.settings.reading import fields, flatten, validate
+from jromance.settings.reading import ENV_OPTIONS, fields, flatten, read_toml, validate
 from jromance.settings.schema import AuditSettings, RunSettings, StageSettings, TrainSettings
 
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
+# A starting team would otherwise bring its own.
+KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action")
 UNUSED_BY_METHOD = {
     "vanilla": ("attacker", "archive", "harden.mixer_sees_budget"),
     "random": ("attacker", "archive"),
@@ -29,13 +32,29 @@ UNUSED_BY_LEARNER = {
 }
 
 
+def read_given(
+    model: type[RunSettings], config: PathLike | None, overrides: Mapping[str, Any]
+) -> Values:
+    """A settings file's values, under those given directly."""
+    from_file, direct = flatten(read_toml(config)) if config is not None else {}, flatten(overrides)
+    if direct and from_file.keys() >= in_effect(validate(model, from_file)).keys() - {"init"}:
+        # A run's own file spells out every default. Only its departures were anyone's choice;
+        # the rest must be free to follow another preset, environment, method or learner.
+        choices = {name: from_file[name] for name in ("env", "preset")}
+        usual = flatten(validate(model, _preset(model, choices)).model_dump())
+        same_env = direct.get("env", choices["env"]) == choices["env"]
+        from_file = {
+            name: value
+            for name, value in from_file.items()
+            if (name in KEPT_AS_SAVED or value != usual.get(name))
+            and (same_env or not name.startswith(ENV_OPTIONS))
+        }
+    return from_file | direct
+
+
 def resolve(model: type[RunSettingsT], given: Values, inherited: Values) -> RunSettingsT:
     """Defaults, then the preset, then what a starting team brings, then the user's values."""
-    chosen = validate(model, inherited | given)
-    known = dict(fields(model))
-    preset = preset_values(chosen.preset, chosen.env)
-    preset = {name: value for name, value in preset.items() if name in known}
-    settings = validate(model, preset | inherited | given)
+    settings = validate(model, _preset(model, inherited | given) | inherited | given)
     for name in given:
         if reason := _why_unused(settings, name):
             raise InputError(f"{name} has no effect {reason}")
@@ -50,6 +69,12 @@ def in_effect(settings: RunSettings) -> Values:
     return {name: value for name, value in values.items() if not _why_unused(settings, name)}
 
 
+def _preset(model: type[RunSettings], values: Values) -> Values:
+    chosen, known = validate(model, values), dict(fields(model))
+    preset = preset_values(chosen.preset, chosen.env, is_audit=model is AuditSettings)
+    return {name: value for name, value in preset.items() if name in known}
+
+
 def _why_unused(settings: RunSettings, name: str) -> str | None:
     if not isinstance(settings, TrainSettings):
         return None
@@ -58,9 +83,12 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
         return (
             f"with init, which skips pre-training; did you mean {name.replace(section, 'harden')}?"
         )
+    is_stage_setting = section in ("pretrain", "harden") and name != f"{section}.steps"
+    if is_stage_setting and getattr(settings, section).steps == 0:
+        return f"while {section}.steps is 0"
     for kind, table in (("method", UNUSED_BY_METHOD), ("learner", UNUSED_BY_LEARNER)):
         users = [choice for choice, unused in table.items() if not {name, section} & set(unused)]
-        if (choice := getattr(settings, kind)) not in users:
+        if (choice := getattr(settings, kind)) in table.keys() - users:
             return f"with {kind} {choice}; remove it, or choose {' or '.join(users)}"
     return None
 

@@ -2,6 +2,7 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import optax
 import pytest
 
 from jromance.learners.mixers import MIXERS
@@ -33,16 +34,23 @@ def test_every_method_fits_every_learner_and_environment(env, method, learner):
     assert ("archive_size" in metrics) == (method == "romance")
 
 
-@pytest.mark.parametrize("preset", ["default", "paper", "smoke"])
-def test_all_methods_give_the_team_equal_steps_and_updates(preset):
-    def work(method):
-        stages = plan_training({"env": "games:Bridge", "method": method, "preset": preset}).stages
-        return [
-            (stage.generations, stage.generation_steps, stage.team_turns, stage.coach.settings)
-            for stage in stages
-        ]
-
-    assert all(work(method) == work("vanilla") for method in METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(name, marks=() if name == "rarl" else pytest.mark.slow) for name in METHODS],
+)
+def test_a_generation_gives_every_method_equal_steps_and_updates(method):
+    plan = plan_training({"env": "games:Bridge", "method": method, "preset": "smoke"})
+    program = Program(plan.stages[-1], [0])
+    state = program.init(plan.first_params())
+    program.compile()
+    state, _ = program.generation(state, 0)
+    # Four turns of 8 games; two turns for each side, with one update in each.
+    assert state.coach.replay.size == 4 * 8
+    assert optax.tree.get(state.coach.trainee.optimizer_state, "count") == 2
+    views = state.coach.replay.items[1].views
+    assert (views.last_chosen != views.last_executed).any() == (method != "vanilla")
+    if method in ("rarl", "rap", "romance"):
+        assert (optax.tree.get(state.method.trainees.optimizer_state, "count") == 2).all()
 
 
 def test_the_baselines_are_romance_with_parts_removed():

@@ -35,15 +35,25 @@ def test_pooling_puts_every_seeds_attackers_in_one_row(tiny_run):
     own, pooled = (
         Saved.load(tiny_run).opponent(Bridge(), pooled).roster for pooled in (False, True)
     )
-    np.testing.assert_array_equal(
-        pooled.params["head"]["bias"][0], np.vstack(own.params["head"]["bias"])
-    )
+    biases = own.params["head"]["bias"]
+    np.testing.assert_array_equal(pooled.params["head"]["bias"][0, :2], biases[:, 0])
+    assert pooled.present.shape == (1, own.present.size)
+    assert pooled.present.sum() == own.present.sum()
 
 
 def test_another_runs_attackers_are_pooled(tiny_run, tmp_path):
     other = edited_copy(tiny_run, tmp_path, lambda manifest: manifest.update(id="another"))
     rows = evaluate(tiny_run, [tiny_run, other], episodes=200)
     assert [row["mean_return"] for row in rows[:2]] != [row["mean_return"] for row in rows[2:]]
+
+
+def test_another_games_attackers_play_only_on_request(tiny_run, tmp_path):
+    other = edited_copy(
+        tiny_run, tmp_path, lambda manifest: manifest["settings"].update(env="a:Twin")
+    )
+    with pytest.raises(InputError, match="were made for a:Twin"):
+        evaluate(tiny_run, other)
+    assert len(evaluate(tiny_run, other, env="games:Bridge", episodes=2)) == 2
 
 
 def test_a_run_of_format_1_opens():

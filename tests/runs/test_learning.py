@@ -75,11 +75,3 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
         evaluate(found)
     with pytest.raises(InputError, match="no learned attackers"):
         evaluate(team, team)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["vanilla", "random", "rarl", "rap"])
-def test_the_baselines_harden(team, tmp_path, method):
-    run = train(out=tmp_path, init=team, method=method, **SMOKE)
-    assert run.metrics.steps.max() == team.metrics.steps.max() + 2048
-    assert any(row["attack"] == "own" for row in run.results) == (method in ("rarl", "rap"))

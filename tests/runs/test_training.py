@@ -65,6 +65,12 @@ def test_init_continues_exactly_where_pre_training_ends(tiny_run, tmp_path):
     hardened = train(init=start, out=tmp_path / "hardened", preset="smoke", budget=1, quiet=True)
     np.testing.assert_equal(Saved.load(hardened).arrays, Saved.load(tiny_run).arrays)
     assert hardened.results == tiny_run.results
+    # The same command still finds its run once the start has moved, or gone.
+    moved = shutil.move(start, tmp_path / "moved")
+    for init in (moved, start):
+        assert train(init=init, out=hardened, preset="smoke", budget=1, quiet=True) == hardened
+    with pytest.raises(InputError, match="not start from the same team"):
+        train(init=tiny_run, out=hardened, preset="smoke", budget=1)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +125,7 @@ def test_a_crash_between_checkpoints_repeats_no_rows(tiny_run, tmp_path, monkeyp
     assert pd.read_csv(tmp_path / "run" / "metrics.csv").steps.max() == 2048
     with pytest.raises(InputError, match=r"unfinished.*checkpoints/1536"):
         evaluate(tmp_path / "run")
+    (tmp_path / "run" / "metrics.csv").write_text("saved;by;a;spreadsheet")
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
     assert_same_run(train(out=moved, quiet=True, **TINY), tiny_run)
 

@@ -4,8 +4,8 @@ import tomli_w
 from jromance.errors import InputError
 from jromance.runs.training import plan_training
 from jromance.settings.presets import PAPER, SMOKE, TUNED
-from jromance.settings.reading import fields, nest, read_given
-from jromance.settings.resolving import in_effect, resolve
+from jromance.settings.reading import fields, nest
+from jromance.settings.resolving import in_effect, read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
 
 CLEAN = """env = "predator-prey"
@@ -22,7 +22,7 @@ prey = 4
 def from_file(tmp_path, content, **overrides):
     path = tmp_path / "settings.toml"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return plan_training(read_given(path, overrides)).settings
+    return plan_training(read_given(TrainSettings, path, overrides)).settings
 
 
 def test_the_bare_command_is_romance_with_qmix_on_2s3z():
@@ -74,6 +74,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, typed):
         ("attacker.population = 6", "set harden.envs to 36"),
         ("attacker.smoothing = 0.2", "attacker.smoothing"),
         ("harden.steps = 0", "use method vanilla"),
+        ('method = "vanilla"\nharden.steps = 0\nharden.updates = 2', "while harden.steps is 0"),
         ("pretrain.replay_windows = 4", "at least pretrain.envs"),
         ('env = "predator-prey"\nenv_options.pray = 2', "did you mean 'prey'"),
         ('env = "predator-prey"\nenv_options.prey = "many"', "env_options.prey cannot be 'many'"),
@@ -94,6 +95,17 @@ def test_a_saved_config_is_valid_input(tmp_path, method, preset):
         from_file(tmp_path, 'env = "predator-prey"', method=method, preset=preset, learner="vdn")
     )
     assert in_effect(from_file(tmp_path, tomli_w.dumps(nest(saved)))) == saved
+
+
+def test_a_saved_config_follows_flags_and_keeps_its_own_choices(tmp_path):
+    saved = tomli_w.dumps(nest(in_effect(from_file(tmp_path, CLEAN))))
+    flags = {"preset": "smoke", "method": "vanilla", "learner": "vdn", "env": "smax/3m"}
+    assert from_file(tmp_path, saved, **flags) == from_file(tmp_path, "harden.steps = 1e6", **flags)
+
+
+def test_an_audit_never_smooths_or_stops_early_by_preset():
+    attacker = resolve(AuditSettings, {"preset": "paper"}, {}).attacker
+    assert (attacker.smoothing, attacker.learning_share, attacker.layers) == (0, 1, 1)
 
 
 def test_presets_name_real_settings():
