@@ -37,10 +37,11 @@ class LearnedAttack(Attack):
     attack_prior: float = 0.05
     temperature: float = 0.04
     smoothing: float = 0.0
+    exploration: float = 0.0
 
     @classmethod
     def for_testing(cls, num_agents: int, settings: AttackerSettings) -> "LearnedAttack":
-        """With no smoothing, which would spend the budget at random and flatter the team."""
+        """With no smoothing or exploration, which would waste the budget and flatter the team."""
         shared = settings.model_dump(
             include={"hidden_size", "layers", "attack_prior", "temperature"}
         )
@@ -56,7 +57,8 @@ class LearnedAttack(Attack):
     def perturb_actions(
         self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
-        choice = jax.random.categorical(key, self.log_policy(self.values(params, features(scene))))
+        log_policy = self.log_policy(self.values(params, features(scene)))
+        choice = jax.random.categorical(key, self._explored(log_policy))
         choice = jnp.where(scene.budget_left > 0, choice, self.num_agents)
         return choice, force_worst_action(choice, scene, decision)
 
@@ -79,9 +81,23 @@ class LearnedAttack(Attack):
         value = self.temperature * jax.nn.logsumexp(self._logits(values), axis=-1)
         return jnp.where(has_budget, value, values[..., -1])
 
+    def _explored(self, log_policy: Array) -> Array:
+        """Now and then, follow the reference policy, which mostly passes.
+
+        Otherwise an attacker that has undervalued passing spends its budget at once, never sees
+        a late step with budget left, and so never learns better.
+        """
+        if not self.exploration:
+            return log_policy
+        own, reference = jnp.exp(log_policy), self._prior(log_policy)
+        return jnp.log(own + self.exploration * (reference - own))
+
     def _logits(self, values: Array) -> Array:
+        return jnp.log(self._prior(values)) + values / self.temperature
+
+    def _prior(self, like: Array) -> Array:
         prior = [self.attack_prior / self.num_agents] * self.num_agents + [1 - self.attack_prior]
-        return jnp.broadcast_to(jnp.log(jnp.array(prior)), values.shape) + values / self.temperature
+        return jnp.broadcast_to(jnp.array(prior), like.shape)
 
 
 def features(scene: Scene) -> Array:

@@ -43,7 +43,9 @@ class Setup:
                 f"set it well below {1 / (spec.num_agents + 1):.3g}"
             )
         attack = LearnedAttack.for_testing(spec.num_agents, settings)
-        attack = dataclasses.replace(attack, smoothing=settings.smoothing)
+        attack = dataclasses.replace(
+            attack, smoothing=settings.smoothing, exploration=settings.exploration
+        )
         start = jax.vmap(Arena(self.env, self.team.policy, attack).start, (None, 0))
         keys = jax.random.split(jax.random.key(0), self.window + 1)
         frames = jax.eval_shape(start, Sides(None, None, jnp.int32(0)), keys).frame

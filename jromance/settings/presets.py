@@ -69,7 +69,6 @@ def preset_values(preset: str, env: str, is_audit: bool) -> Values:
         # SMAC as the authors ran it does not flag a time-out; the grid does.
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
         # An audit wants the strongest attackers, so they learn to the end.
-        return values | (
-            {"attacker.learning_share": 1.0, "attacker.smoothing": 0.0} if is_audit else {}
-        )
+        in_audits = _section("attacker", learning_share=1.0, smoothing=0.0)
+        return values | (in_audits if is_audit else {})
     return values | TUNED.get(env, {}) | (SMOKE if preset == "smoke" else {})

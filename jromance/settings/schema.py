@@ -147,6 +147,8 @@ class AttackerSettings(Section):
     """The cost of leaving the reference policy (lambda, Eq. 1)."""
     smoothing: Share = 0.02
     """The least chance of every choice while training (b). Tests use none."""
+    exploration: Share = 0.0
+    """The chance of following the reference policy at a step while training."""
     diversity_weight: Annotated[Number, Field(ge=0)] = 0.1
     """The weight of the JSD term (alpha, Eq. 6)."""
     updates: Size = 8
@@ -242,7 +244,7 @@ class TrainSettings(RunSettings):
 class AuditSettings(RunSettings):
     """Evolve attackers against a frozen team."""
 
-    attacker: AttackerSettings = AttackerSettings(smoothing=0.0, batch_windows=16)
+    attacker: AttackerSettings = AttackerSettings(smoothing=0.0, exploration=0.2, batch_windows=16)
     search: SearchSettings = SearchSettings()
 
 
