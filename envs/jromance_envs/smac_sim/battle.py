@@ -1,0 +1,95 @@
+"""The state of a battle, and the geometry that its rules share."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jromance_envs.smac_sim.lanes import fold
+
+NO_TARGET = -1
+
+
+class Units(NamedTuple):
+    """Arrays run over units, as in `Tables`. Vectors are [2, units]."""
+
+    positions: Array
+    velocities: Array
+    health: Array
+    shields: Array
+    energy: Array
+    cooldowns: Array
+    since_hurt: Array
+    targets: Array
+    """The unit that the order is to attack or heal."""
+    goals: Array
+    """Where a unit with no target walks, if `walking`."""
+    walking: Array
+    sides: Array
+    """Which way a unit is going round an obstacle: 1 left, -1 right, 0 neither."""
+    shot_targets: Array
+    """The unit that the last attack is on its way to."""
+    shot_ages: Array
+    """Ticks since that attack began."""
+    shot_flights: Array
+    """Ticks from its release to its arrival."""
+
+    @property
+    def alive(self) -> Array:
+        return self.health > 0
+
+
+class Battle(NamedTuple):
+    units: Units
+    slots: Array
+    """[enemies]: the unit in each of SMAC's enemy slots."""
+    last_actions: Array
+    """[agents]"""
+    time: Array
+
+
+def offsets(positions: Array) -> Array:
+    """[2, from, to]"""
+    return positions[:, None] - positions[:, :, None]
+
+
+def length(vectors: Array) -> Array:
+    return jnp.sqrt(dot(vectors, vectors))
+
+
+def unit_vectors(vectors: Array) -> Array:
+    return vectors / jnp.maximum(length(vectors), 1e-6)[None]
+
+
+def dot(one: Array, other: Array) -> Array:
+    return one[0] * other[0] + one[1] * other[1]
+
+
+def cross(one: Array, other: Array) -> Array:
+    """Positive where `other` lies to the left of `one`."""
+    return one[0] * other[1] - one[1] * other[0]
+
+
+def rotate(vectors: Array, cosine: Array, sine: Array) -> Array:
+    x, y = vectors
+    return jnp.stack([cosine * x - sine * y, sine * x + cosine * y])
+
+
+def marks(targets: Array) -> Array:
+    """[from, to, lanes]: true at each unit's target."""
+    return targets[:, None] == np.arange(len(targets))[None, :, None]
+
+
+def of_target(targets: Array, values: Array) -> Array:
+    """Each unit's target's value, or 0. Unlike a gather, this vectorises."""
+    return fold(jnp.add, jnp.where(marks(targets), values[None], 0.0))
+
+
+def place_of(targets: Array, positions: Array) -> Array:
+    return jnp.stack([of_target(targets, coordinates) for coordinates in positions])
+
+
+def received(pairs: Array) -> Array:
+    """Sum [from, to, lanes] for each receiver."""
+    return fold(jnp.add, pairs.swapaxes(0, 1))

@@ -1,0 +1,71 @@
+"""The simulator behind the contract."""
+
+import functools
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance_envs.contract import EnvSpec, TimeStep
+from jromance_envs.smac_sim import rules
+from jromance_envs.smac_sim.battle import Battle
+from jromance_envs.smac_sim.encoding import FULL_RETURN, Encoding
+from jromance_envs.smac_sim.maps import BAND, OPEN_GROUND, Map, army
+from jromance_envs.smac_sim.tables import Tables
+
+
+@dataclass(frozen=True)
+class SmacSim:
+    map: Map
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        return Tables(self.map)
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.tables)
+
+    @functools.cached_property
+    def spec(self) -> EnvSpec:
+        _, first = jax.eval_shape(self.reset, jax.random.key(0))
+        agents, actions = first.action_mask.shape
+        sizes = first.observations.shape[1], first.state.size
+        return EnvSpec(agents, actions, *sizes, self.map.max_steps, FULL_RETURN)
+
+    def reset(self, key: Array) -> tuple[Battle, TimeStep]:
+        battle = rules.start(self.tables, key)
+        return battle, self.observe(battle, battle)
+
+    def step(self, state: Battle, actions: Array, key: Array) -> tuple[Battle, TimeStep]:
+        battle = rules.advance(self.tables, state, actions, key)
+        return battle, self.observe(state, battle)
+
+    def observe(self, before: Battle, battle: Battle) -> TimeStep:
+        """The time step that a transition leads to."""
+        encoding, agents = self.encoding, self.tables.agents
+        # A side with only its medivac left is beaten.
+        allies, enemies = jnp.split(battle.units.alive & ~self.tables.is_healer, [agents])
+        won, terminated = allies.any() & ~enemies.any(), ~allies.any() | ~enemies.any()
+        action_mask = encoding.action_mask(battle)
+        return TimeStep(
+            observations=encoding.observations(battle, action_mask),
+            state=encoding.state(battle),
+            action_mask=action_mask,
+            alive=battle.units.alive[:agents],
+            visible=encoding.seen(battle)[:, :agents] & ~jnp.eye(agents, dtype=bool),
+            reward=encoding.reward(before.units, battle.units, won),
+            terminated=terminated,
+            truncated=~terminated & (battle.time >= self.map.max_steps),
+            won=won,
+        )
+
+
+def custom_map(
+    allies: str, enemies: str, max_steps: int = 150, open_ground: bool = False
+) -> SmacSim:
+    """A battle between two armies, each written like "2 stalkers, 3 zealots"."""
+    return SmacSim(
+        Map(army(allies), army(enemies), max_steps, OPEN_GROUND if open_ground else BAND)
+    )
