@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "pre-train a team, then harden it",
     "evaluate": "play a team under given attacks",
     "audit": "evolve fresh attackers against a frozen team",
+    "export": "write a team as PyMARL checkpoints",
     "benchmark": "measure speed",
 }
 

@@ -4,7 +4,17 @@ from jromance.benchmarks.cases import benchmark
 from jromance.errors import DivergedError, InputError
 from jromance.runs.auditing import audit
 from jromance.runs.evaluating import evaluate
+from jromance.runs.exporting import export
 from jromance.runs.results import Run
 from jromance.runs.training import train
 
-__all__ = ["DivergedError", "InputError", "Run", "audit", "benchmark", "evaluate", "train"]
+__all__ = [
+    "DivergedError",
+    "InputError",
+    "Run",
+    "audit",
+    "benchmark",
+    "evaluate",
+    "export",
+    "train",
+]

@@ -9,7 +9,7 @@ from jromance.settings.schema import AuditSettings
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("audit", __doc__)
-    parser.add_argument("team", metavar="TEAM", help="A run folder.")
+    parser.add_team()
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_run_flags()
     parser.add_settings(AuditSettings)

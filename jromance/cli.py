@@ -19,10 +19,16 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
             f"jromance {command}",
-            usage="%(prog)s " + ("TEAM " if command in ("evaluate", "audit") else "") + "[options]",
+            usage="%(prog)s [options]",
             description=description,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
+        )
+
+    def add_team(self) -> None:
+        self.usage = "%(prog)s TEAM [options]"
+        self.add_argument(
+            "team", metavar="TEAM", help="A run folder, or a PyMARL folder that holds agent.th."
         )
 
     def add_run_flags(self) -> None:

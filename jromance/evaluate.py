@@ -9,14 +9,14 @@ from jromance.settings.schema import EvaluateSettings
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("evaluate", __doc__)
-    parser.add_argument("team", metavar="TEAM", help="A run folder.")
+    parser.add_team()
     parser.add_argument(
         "--attack",
         dest="attacks",
         nargs="+",
         action="extend",
         metavar="A",
-        help="none, random, or a run or audit with attackers. (none random)",
+        help="none, random, a run or audit with attackers, or attackers' .th files. (none random)",
     )
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_settings(EvaluateSettings)

@@ -15,7 +15,7 @@ from jromance.keys import seed_keys
 from jromance.learners.policy import Policy
 from jromance.methods.base import Roster
 from jromance.rollout import Arena, Frame, Sides
-from jromance_envs import Env
+from jromance_envs.contract import Env, HostedEnv, require_sound
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
 
@@ -82,11 +82,14 @@ class Referee:
         rows = np.arange(len(self.seeds))[:, None]
 
         def play_batch(first: int) -> Any:
-            batch = np.minimum(first + np.arange(BATCH), len(numbers) - 1)
+            batch = np.arange(first, min(first + BATCH, len(numbers)))
+            if not isinstance(self.env, HostedEnv):  # There, spare episodes would cost real time.
+                batch = np.pad(batch, (0, BATCH - len(batch)), "edge")
             attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
             return jax.device_get(program(team, attackers, keys, np.int32(budget), numbers[batch]))
 
         batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
+        require_sound(self.env)
         return Scores(
             *(np.hstack(parts)[:, : len(numbers)] for parts in zip(*batches, strict=True))
         )

@@ -11,7 +11,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Scene
 from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
-from jromance_envs import Env, TimeStep
+from jromance_envs import Env, HostedEnv, TimeStep
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
 
@@ -46,7 +46,8 @@ class Frame(NamedTuple):
 
     @property
     def outcomes(self) -> Outcomes:
-        return Outcomes(self.timestep.reward, self.timestep.terminated, self.timestep.truncated)
+        step = self.timestep
+        return Outcomes(step.reward, step.terminated, step.truncated, step.dropped)
 
     @property
     def forced(self) -> Array:
@@ -77,9 +78,13 @@ class Arena:
     policy: Policy
     attack: Attack
 
-    def start(self, sides: Sides, key: Array) -> Game:
+    def start(self, sides: Sides, key: Array, wanted: Array | bool = False) -> Game:
+        """A hosted game that is not yet `wanted` comes back dropped, and starts in the loop."""
         env_key, attack_key = jax.random.split(key)
-        env_state, timestep = self.env.reset(env_key)
+        if isinstance(self.env, HostedEnv):
+            env_state, timestep = self.env.reset(env_key, wanted)
+        else:
+            env_state, timestep = self.env.reset(env_key)
         budget = jnp.int32(sides.budget)
         no_actions = jnp.full(timestep.alive.shape, NO_ACTION, jnp.int32)
         preferences = jnp.zeros(timestep.action_mask.shape)
@@ -111,21 +116,32 @@ class Arena:
     def play_episode(
         self, sides: Sides, key: Array, tally: Callable[[Any, Frame, Frame], Any], total: Any
     ) -> tuple[Frame, Any]:
-        """One whole episode: its last frame, and `total` after `tally(total, before, after)`."""
+        """One whole episode: its last frame, and `total` after `tally(total, before, after)`.
+
+        An episode that is dropped is played again from the start.
+        """
         start_key, steps_key = jax.random.split(key)
+
+        def begin(wanted: Array | bool = False) -> tuple[Array, Game, Any]:
+            return jnp.int32(0), self.start(sides, start_key, wanted), total
 
         def going(carry: tuple[Array, Game, Any]) -> Array:
             time, game, _ = carry
-            return ~game.frame.timestep.done & (time < self.env.spec.max_steps)
+            timestep = game.frame.timestep
+            is_going = ~timestep.done & (time < self.env.spec.max_steps)
+            return is_going if timestep.dropped is None else is_going | timestep.dropped
 
         def advance(carry: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
             time, game, total = carry
             after = self.step(sides, game, jax.random.fold_in(steps_key, time))
-            return time + 1, after, tally(total, game.frame, after.frame)
+            carry = time + 1, after, tally(total, game.frame, after.frame)
+            if (dropped := after.frame.timestep.dropped) is None:
+                return carry
+            # Under vmap this also runs for episodes that are over, which must not start again.
+            return _choose(dropped, begin(dropped & going((time, game, total))), carry)
 
-        carry = (jnp.int32(0), self.start(sides, start_key), total)
-        _, game, total = jax.lax.while_loop(going, advance, carry)
-        return game.frame, total
+        _, game, last_total = jax.lax.while_loop(going, advance, begin())
+        return game.frame, last_total
 
     def start_many(self, sides: Sides, key: Array, shape: tuple[int, ...]) -> Game:
         """Games of `shape` (attackers, games), where `sides.attacker` has a row per attacker."""
@@ -140,8 +156,10 @@ class Arena:
         start_key, steps_key = jax.random.split(key)
 
         def step_or_restart(sides: Sides, game: Game, fresh: Game, key: Array) -> Game:
-            done, stepped = game.frame.timestep.done, self.step(sides, game, key)
-            return jax.tree.map(lambda new, old: jnp.where(done, new, old), fresh, stepped)
+            done = game.frame.timestep.done
+            if isinstance(self.env, HostedEnv):  # Its episodes cannot be started ahead of time.
+                fresh = self.start(sides, key, done)
+            return _choose(done, fresh, self.step(sides, game, key))
 
         def advance(carry: tuple[Game, Game], keys: Array) -> tuple[tuple[Game, Game], Frame]:
             games, fresh = carry
@@ -169,6 +187,10 @@ def enforce_budget(chosen: Array, wanted: Array, scene: Scene) -> Array:
     legal = (jax.nn.one_hot(wanted, mask.shape[-1], dtype=bool) & mask).any(-1)
     changed = legal & (wanted != chosen)
     return jnp.where(changed & (jnp.cumsum(changed) <= scene.budget_left), wanted, chosen)
+
+
+def _choose(condition: Array, if_true: Any, if_false: Any) -> Any:
+    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), if_true, if_false)
 
 
 def _over_games(function: Callable[..., Game]) -> Callable[..., Game]:

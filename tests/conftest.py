@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -23,3 +24,11 @@ def shared_compilation(tmp_path_factory):
 def tiny_run(tmp_path_factory):
     """ROMANCE on the tiny game, two seeds. Tests only read it."""
     return train(out=tmp_path_factory.mktemp("runs") / "tiny", quiet=True, **TINY)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of teams, attackers and episodes from the real game; see docs/fidelity.md."""
+    if not (folder := os.environ.get("JROMANCE_REFERENCE_DATA")):
+        pytest.skip("JROMANCE_REFERENCE_DATA does not name the data from the real game")
+    return Path(folder)

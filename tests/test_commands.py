@@ -78,7 +78,7 @@ def test_help(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", ["smax/3m", "predator-prey"])
+@pytest.mark.parametrize("env", ["smax/3m", "predator-prey", "smac-sim/3m"])
 def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
     module("train", "--env", env, "--preset", "smoke", "--out", "team", cwd=tmp_path)
     module("audit", "team", "--preset", "smoke", "--out", "audit", cwd=tmp_path)
@@ -87,10 +87,12 @@ def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
     )
     assert row["episodes"] == 9
     assert (row["win_rate"] is None) == (env == "predator-prey")
+    assert module("export", "team", "--out", "th", cwd=tmp_path).split() == ["th/seed-0"]
 
 
 @pytest.mark.slow
-def test_the_benchmark_gives_a_row_per_case():
-    (row,) = json.loads(module("benchmark", "--case", "matched-qmix-x2", "--json"))
-    assert (row["case"], row["seeds"]) == ("matched-qmix-x2", 2)
+@pytest.mark.parametrize("case", ["matched-qmix-x2", "step-smac-sim-x2"])
+def test_the_benchmark_gives_a_row_per_case(case):
+    (row,) = json.loads(module("benchmark", "--case", case, "--json"))
+    assert (row["case"], row["seeds"]) == (case, 2)
     assert row["steps_per_second"] > 0 < row["compile_seconds"]

@@ -6,13 +6,19 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from jromance_envs import smax
+from jromance_envs import smac, smac_sim, smax
 from jromance_envs.contract import Env, EnvError
 from jromance_envs.predator_prey import PredatorPrey
 
 BUILT_IN: dict[str, Callable[..., Env]] = {
     "predator-prey": PredatorPrey,
     **{f"smax/{name}": functools.partial(smax.Smax, name) for name in smax.MAPS},
+    **{
+        f"smac-sim/{name}": functools.partial(smac_sim.SmacSim, battle_map)
+        for name, battle_map in smac_sim.MAPS.items()
+    },
+    "smac-sim/custom": smac_sim.custom_map,
+    **{f"smac/{name}": functools.partial(smac.Smac, name) for name in smac_sim.MAPS},
 }
 SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/1c3s5z": "1c3s5z"}
 
@@ -32,21 +38,17 @@ def canonical_name(name: str) -> str:
     """The catalog's spelling of `name`, whatever its letter case."""
     if ":" in name:
         return name
-    wanted = name.strip().lower().replace("predator_prey", "predator-prey")
+    wanted = name.strip().lower().replace("predator_", "predator-").replace("smac_", "smac-")
     spellings = {known.lower(): known for known in BUILT_IN}
     if wanted in spellings:
         return spellings[wanted]
     if map_name := SMAC_ONLY_MAPS.get(wanted):
-        raise EnvError(
-            f"SMAX has no medivac or colossus, so no {map_name}: that map is "
-            f"smac-sim/{map_name}, a simulator that this release does not include"
-        )
-    if wanted.startswith(("smac/", "smac-sim/")):
-        raise EnvError(f"this release has no {name}; its battle game is SMAX, as in smax/2s3z")
-    nearest = difflib.get_close_matches(wanted, spellings, n=1, cutoff=0)[0]
+        raise EnvError(f"SMAX has no medivac or colossus: that map is smac-sim/{map_name}")
+    nearest = spellings[difflib.get_close_matches(wanted, spellings, n=1, cutoff=0)[0]]
+    family = [known for known in BUILT_IN if known.split("/")[0] == nearest.split("/")[0]]
     raise EnvError(
-        f"unknown environment {name!r}; did you mean {spellings[nearest]!r}? "
-        f"The choices are {', '.join(BUILT_IN)}, or package.module:name"
+        f"unknown environment {name!r}; did you mean {nearest!r}? Its family has "
+        f"{', '.join(family)}; your own is package.module:name"
     )
 
 

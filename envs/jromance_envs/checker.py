@@ -7,14 +7,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import Env, EnvError, EnvSpec, TimeStep
+from jromance_envs.contract import (
+    Env,
+    EnvError,
+    EnvSpec,
+    HostedEnv,
+    TimeStep,
+    require_sound,
+    running,
+)
 
 
 def check_env(env: Env, *, episodes: int = 16, seed: int = 0) -> None:
     """Play random episodes and raise `EnvError` at the first breach of the contract."""
     check_shapes(env)
+    episodes = min(episodes, env.capacity) if isinstance(env, HostedEnv) else episodes
     keys = jax.random.split(jax.random.key(seed), episodes)
-    steps = jax.device_get(jax.jit(jax.vmap(lambda key: _random_episode(env, key)))(keys))
+    with running(env):
+        steps = jax.device_get(jax.jit(jax.vmap(lambda key: _random_episode(env, key)))(keys))
+    require_sound(env)
     _require(steps.done.any(axis=1).all(), "an episode outlasts spec.max_steps")
     _require(not steps.done[:, 0].any(), "reset returns a finished episode")
     _require((steps.reward[:, 0] == 0).all(), "reset returns a reward other than 0")

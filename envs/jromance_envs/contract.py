@@ -1,5 +1,8 @@
 """What every environment provides."""
 
+import abc
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -7,7 +10,7 @@ from jax import Array
 
 
 class EnvError(ValueError):
-    """An environment cannot be made, or breaks the contract."""
+    """An environment cannot be made or played, or breaks the contract."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class TimeStep(NamedTuple):
     """bool, true only on an episode's last step."""
     agent_details: Array | None = None
     """float32 [agents, any], for attackers, where `state` does not say which agent is which."""
+    dropped: Array | None = None
+    """bool, from a `HostedEnv`: the game was not there. It is truncated, and the rest is filler."""
 
     @property
     def done(self) -> Array:
@@ -65,3 +70,55 @@ class Env(Protocol):
     def reset(self, key: Array) -> tuple[Any, TimeStep]: ...
 
     def step(self, state: Any, actions: Array, key: Array) -> tuple[Any, TimeStep]: ...
+
+
+class HostedEnv(abc.ABC):
+    """A game that runs outside JAX, so that a state can be stepped once and never copied.
+
+    Any reset or step may come back `dropped`. The rollout then starts again, and neither learns
+    from that step nor counts that episode.
+    """
+
+    spec: EnvSpec
+    capacity: int
+    """How many episodes can be in progress at once. Resets beyond that are dropped."""
+
+    @abc.abstractmethod
+    def reset(self, key: Array, wanted: Array | bool = True) -> tuple[Any, TimeStep]:
+        """Under vmap every game resets, so only those that are `wanted` take a real episode."""
+
+    @abc.abstractmethod
+    def step(self, state: Any, actions: Array, key: Array) -> tuple[Any, TimeStep]:
+        """A state whose episode is over gives a dropped step."""
+
+    @property
+    @abc.abstractmethod
+    def lost_episodes(self) -> int:
+        """How many episodes a failing game has cost."""
+
+    @abc.abstractmethod
+    def open(self) -> None:
+        """Raise `EnvError` if the game cannot be played here."""
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Raise `EnvError` if the game has failed for good. Call it before trusting a result."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+
+@contextlib.contextmanager
+def running(env: Env) -> Iterator[None]:
+    """Keep a hosted environment open. Others need nothing."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(env, HostedEnv):
+            stack.callback(env.close)
+            env.open()
+        yield
+
+
+def require_sound(env: Env) -> None:
+    """Raise the error, if any, that a hosted environment met inside a compiled program."""
+    if isinstance(env, HostedEnv):
+        env.check()

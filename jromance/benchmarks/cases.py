@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from jromance.benchmarks import peer as jaxmarl
+from jromance.benchmarks.stepping import time_stepping
 from jromance.errors import InputError, nearest
 from jromance.runs import machine
 from jromance.runs.program import Program
 from jromance.runs.training import plan_training
 from jromance.settings.presets import Values
+from jromance.settings.reading import validate
+from jromance.settings.schema import TrainSettings
 
 MATCHED = "matched-qmix"
 # Spelt out, so that tuning a default cannot change the work: two replayed steps for each
@@ -29,7 +32,12 @@ CASES: dict[str, Values] = {
     f"{MATCHED}-jaxmarl-engine": MATCHED_WORK | {"env_options.engine": "jaxmarl"},
     "romance": {"method": "romance"},
 }
-DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4")
+STEPPING_CASES: dict[str, Values] = {
+    "step-smac-sim": {"env": "smac-sim/2s3z"},
+    "step-smax": {"env": "smax/2s3z"},
+    "step-smax-jaxmarl-engine": {"env": "smax/2s3z", "env_options.engine": "jaxmarl"},
+}
+DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4", *STEPPING_CASES)
 REPEATS = 5
 
 
@@ -46,7 +54,11 @@ def benchmark(
         jaxmarl.require_checkout(Path(peer))
     rows = []
     for name, (case, seeds) in zip(cases, parsed, strict=True):
-        speed, compile_seconds = time_training(CASES[case] | {"env": "smax/2s3z", "seeds": seeds})
+        if case in STEPPING_CASES:
+            speed, compile_seconds = time_stepping(STEPPING_CASES[case], seeds, REPEATS)
+        else:
+            settings = CASES[case] | {"env": "smax/2s3z", "seeds": seeds}
+            speed, compile_seconds = time_training(settings)
         row = {
             "case": name,
             "seeds": seeds,
@@ -83,6 +95,6 @@ def time_training(settings: Values) -> tuple[float, float]:
 
 def _parse(name: str) -> tuple[str, int]:
     case, seeds, *_ = *re.split(r"-x(?=\d+$)", name.lower()), "1"
-    if case not in CASES:
-        raise InputError(f"unknown case {name!r}; did you mean {nearest(case, CASES)!r}?")
-    return case, int(seeds)
+    if case not in (known := CASES | STEPPING_CASES):
+        raise InputError(f"unknown case {name!r}; did you mean {nearest(case, known)!r}?")
+    return case, validate(TrainSettings, {"seeds": seeds}).seeds

@@ -15,10 +15,17 @@ class Outcomes(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
+    dropped: Array | None = None
 
     @property
     def done(self) -> Array:
         return self.terminated | self.truncated
+
+    @property
+    def is_step(self) -> Array:
+        """Whether a step of the game leads on from each frame but the last."""
+        going = ~self.done[:-1]  # What follows an episode's last frame is a reset.
+        return going if self.dropped is None else going & ~self.dropped[1:]
 
 
 @dataclass(frozen=True)
@@ -34,25 +41,23 @@ class Returns:
         TD(lambda); with the Q-values of the actions taken, it also corrects for acting
         off-policy. No trace crosses an episode's or a window's end.
         """
-        chex.assert_equal_shape([*outcomes, values, baselines])
+        chex.assert_equal_shape(jax.tree.leaves((outcomes, values, baselines)))
         final = outcomes.terminated if self.bootstrap_time_outs else outcomes.done
         discounts = self.discount * ~final
-        traces = discounts * self.td_lambda * ~outcomes.done
-        traces = traces.at[-1].set(0)
+        traces = discounts * self.td_lambda * jnp.zeros_like(final).at[:-1].set(outcomes.is_step)
         known = outcomes.reward + discounts * values - traces * baselines
 
         def step(later: Array, terms: tuple[Array, Array]) -> tuple[Array, Array]:
             target = terms[0] + terms[1] * later
             return target, target
 
-        return jax.lax.scan(step, jnp.zeros_like(known[0]), (known[1:], traces[1:]), reverse=True)[
-            1
-        ]
+        terms = known[1:], traces[1:]
+        return jax.lax.scan(step, jnp.zeros_like(known[0]), terms, reverse=True)[1]
 
     def loss(
         self, outcomes: Outcomes, predictions: Array, values: Array, baselines: Array
     ) -> Array:
         """The mean squared error of `predictions`, made at all frames but the last."""
         errors = predictions - jax.lax.stop_gradient(self.targets(outcomes, values, baselines))
-        is_step = ~outcomes.done[:-1]  # What follows an episode's last frame is a reset.
+        is_step = outcomes.is_step
         return jnp.where(is_step, errors**2, 0).sum() / jnp.maximum(is_step.sum(), 1)

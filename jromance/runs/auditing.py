@@ -10,10 +10,11 @@ from jromance.methods.stage import StageState
 from jromance.paths import PathLike
 from jromance.referee import Opponent, Referee
 from jromance.runs.checkpoints import Arrays
+from jromance.runs.imported import load_team
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
 from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
-from jromance.runs.saved import Saved, pack
+from jromance.runs.saved import pack
 from jromance.settings.reading import validate
 from jromance.settings.resolving import read_given, resolve
 from jromance.settings.schema import AuditSettings
@@ -35,10 +36,11 @@ def audit(
     """
     values = read_given(AuditSettings, config, given)
     validate(AuditSettings, values)
-    saved = Saved.load(team)
+    saved = load_team(team)
     env, env_values = saved.make_env(values)
     networks, params = saved.team(env)
-    settings = resolve(AuditSettings, values | env_values, {"budget": saved.settings.budget})
+    inherited = {"budget": saved.budget(env_values["env"])}
+    settings = resolve(AuditSettings, values | env_values, inherited)
     stage = audit_stage(env, networks, settings)
 
     def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:

@@ -22,6 +22,7 @@ from jromance.runs.saved import pack
 from jromance.runs.signals import deferred_signals
 from jromance.runs.trackers import Opener, Tracker
 from jromance.settings.schema import LogSettings
+from jromance_envs import HostedEnv
 
 
 @dataclasses.dataclass
@@ -128,6 +129,8 @@ class Driver:
         if stage.method.attack != Attack():
             own = Opponent(stage.method.test_attack, stage.method.leaders(state.method))
             score += f", attacked {test(own, 'attacked_win_rate', 'attacked_return')}"
+        if isinstance(stage.env, HostedEnv):
+            metrics["lost_episodes"] = np.full(len(self.referee.seeds), stage.env.lost_episodes)
         by_seed: dict[int, Row] = {
             seed: {name: float(values[row]) for name, values in metrics.items()}
             for row, seed in enumerate(self.referee.seeds)

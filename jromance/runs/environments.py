@@ -1,7 +1,9 @@
 """Making the environment that a run's settings name."""
 
+import contextlib
 import inspect
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
@@ -11,7 +13,7 @@ from jromance.errors import InputError, nearest
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, describe_problem
 from jromance.settings.schema import ANY_CASE, Count, EnvOptions, Number
-from jromance_envs import Env, EnvError, catalog
+from jromance_envs import Env, EnvError, catalog, running
 from jromance_envs.checker import check_shapes
 
 LENIENT_TYPES: dict[Any, Any] = {int: Count, float: Number, inspect.Parameter.empty: Any}
@@ -36,6 +38,16 @@ def make_env(given: Values, fallback: Values) -> MadeEnv:
     except EnvError as error:
         raise InputError(str(error)) from error
     return MadeEnv(env, {"env": name} | {ENV_OPTIONS + key: options[key] for key in options})
+
+
+@contextlib.contextmanager
+def playing(env: Env) -> Iterator[None]:
+    """Keep `env` open, and report a game that is missing or keeps failing in one line."""
+    try:
+        with running(env):
+            yield
+    except EnvError as error:
+        raise InputError(str(error)) from None
 
 
 def refuse_code_in(folder: Path, env_name: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 from jromance.errors import InputError, nearest
 from jromance.paths import PathLike, user_path
 from jromance.referee import Opponent, Referee
+from jromance.runs.environments import playing
+from jromance.runs.imported import imported_opponent, is_pymarl, load_team
 from jromance.runs.metrics import Row
 from jromance.runs.results import FIXED_ATTACKS, result_rows
 from jromance.runs.saved import Saved
@@ -22,8 +24,9 @@ def evaluate(
 ) -> list[Row]:
     """A row per attack and seed, from exactly `episodes` episodes each.
 
-    An attack is "none", "random", or a run or audit whose attackers are played. `given` may
-    set `episodes`, `budget`, `env` and `env_options`; all but the first default to the run's.
+    `team` is a run or a PyMARL checkpoint. An attack is "none", "random", a run or audit whose
+    attackers are played, or the ROMANCE authors' attacker files. `given` may set `episodes`,
+    `budget`, `env` and `env_options`; all but the first default to the run's.
     """
     return evaluate_with_env(team, attacks, **given)[1]
 
@@ -34,32 +37,41 @@ def evaluate_with_env(
     """`evaluate`, with the name of the environment that was played."""
     values = flatten(given)
     settings = validate(EvaluateSettings, values)
-    saved = Saved.load(team)
+    saved = load_team(team)
     env, env_values = saved.make_env(values)
     networks, params = saved.team(env)
     attacks = [attacks] if isinstance(attacks, str | os.PathLike) else attacks
+    implied_env = None if "env" in values else env_values["env"]
     opponents = dict(
-        _find_opponent(os.fspath(attack), saved, env, "env" in values) for attack in attacks
+        _find_opponent(os.fspath(attack), env, implied_env, saved.id) for attack in attacks
     )
-    budget = saved.settings.budget if settings.budget is None else settings.budget
+    budget = saved.budget(env_values["env"]) if settings.budget is None else settings.budget
     referee = Referee(env, networks.policy, saved.seeds)
-    return env_values["env"], result_rows(referee, params, opponents, budget, settings.episodes)
+    with playing(env):
+        rows = result_rows(referee, params, opponents, budget, settings.episodes)
+    return env_values["env"], rows
 
 
-def _find_opponent(name: str, team: Saved, env: Env, is_env_named: bool) -> tuple[str, Opponent]:
+def _find_opponent(
+    name: str, env: Env, implied_env: str | None, team_id: str | None
+) -> tuple[str, Opponent]:
+    """`implied_env` is the environment's name, unless the user chose it."""
     if name.lower() in FIXED_ATTACKS:
         return name.lower(), FIXED_ATTACKS[name.lower()]
-    if not user_path(name).exists():
+    path = user_path(name)
+    if not path.exists():
         raise InputError(
-            f"the attack {name!r} is neither a folder of attackers nor one of "
+            f"the attack {name!r} is neither a path to attackers nor one of "
             f"{', '.join(FIXED_ATTACKS)}; did you mean {nearest(name, FIXED_ATTACKS)!r}?"
         )
-    attackers = Saved.load(name)
-    if not is_env_named and (made_for := attackers.settings.env) != team.settings.env:
+    if is_pymarl(path):
+        return name, imported_opponent(path, env)
+    attackers = Saved.load(path)
+    made_for = attackers.settings.env
+    if implied_env not in (None, made_for):
         # Two maps can have the same sizes, and another map's attackers would flatter the team.
         raise InputError(
             f"the attackers in {name} were made for {made_for}; to play them on "
-            f"{team.settings.env} anyway, name it with --env"
+            f"{implied_env} anyway, name it with --env"
         )
-    is_own = attackers.folder.manifest.id == team.folder.manifest.id
-    return name, attackers.opponent(env, pooled=not is_own)
+    return name, attackers.opponent(env, pooled=attackers.id != team_id)

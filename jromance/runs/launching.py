@@ -12,6 +12,7 @@ from jromance.referee import Referee
 from jromance.runs import machine
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.driver import Driver
+from jromance.runs.environments import playing
 from jromance.runs.folder import Manifest, claim_folder
 from jromance.runs.metrics import Row
 from jromance.runs.monitor import Monitor
@@ -20,6 +21,7 @@ from jromance.runs.results import Run, finish, tidy
 from jromance.runs.trackers import find_trackers
 from jromance.settings.resolving import in_effect
 from jromance.settings.schema import RunSettings
+from jromance_envs import HostedEnv
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +51,7 @@ def launch(
     programs = [Program(stage, plan.seeds) for stage in plan.stages]
     for program in programs:
         machine.require_room(program.shapes, program.stage.name)
+        _require_games(program.stage, len(plan.seeds))
     manifest = Manifest(
         kind=plan.kind,
         settings=in_effect(plan.settings),
@@ -60,7 +63,7 @@ def launch(
         versions=machine.versions(),
     )
     monitor, label = Monitor(quiet), f"{plan.title} {plan.settings.env}"
-    with claim_folder(out, label, manifest) as folder:
+    with playing(env), claim_folder(out, label, manifest) as folder:
         if folder.is_finished:
             monitor.say(f"{folder.path} is already finished")
             return tidy(folder)
@@ -83,3 +86,12 @@ def launch(
         monitor.say("Testing")
         finish(folder, *plan.conclude(referee, state, steps))
         return tidy(folder)
+
+
+def _require_games(stage: Stage, seeds: int) -> None:
+    games = seeds * stage.settings.envs
+    if isinstance(stage.env, HostedEnv) and games > stage.env.capacity:
+        raise InputError(
+            f"{seeds} x {stage.name}.envs is {games} games at once, but there are "
+            f"{stage.env.capacity} processes; give --env-option processes={games}, or lower those"
+        )

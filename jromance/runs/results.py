@@ -16,6 +16,7 @@ from jromance.runs import checkpoints, metrics
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import Row
+from jromance_envs import HostedEnv
 
 FIXED_ATTACKS = {"none": Opponent(Attack()), "random": Opponent(RandomAttack())}
 RESULTS, CURVES = "results.json", "curves.png"
@@ -49,9 +50,11 @@ def result_rows(
     referee: Referee, team: Any, opponents: dict[str, Opponent], budget: int, episodes: int
 ) -> list[Row]:
     """A row per attack and seed."""
-    rows = []
+    env, rows = referee.env, []
     for name, opponent in opponents.items():
+        lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
         scores = referee.play(team, opponent, budget, episodes, "test")
+        extra = {"lost_episodes": env.lost_episodes - lost} if isinstance(env, HostedEnv) else {}
         for seed, won, returns, spent in zip(referee.seeds, *scores, strict=True):
             rows.append(
                 {
@@ -60,9 +63,10 @@ def result_rows(
                     "radius": None,
                     "seed": seed,
                     "episodes": len(returns),
-                    "win_rate": float(won.mean()) if referee.env.spec.can_win else None,
+                    "win_rate": float(won.mean()) if env.spec.can_win else None,
                     "mean_return": float(returns.mean(dtype=float)),
                     "max_spent": int(spent.max()),
+                    **extra,
                 }
             )
     return rows

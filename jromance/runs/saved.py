@@ -32,6 +32,10 @@ def pack(team: Any, roster: Roster | None, steps: int) -> Arrays:
     return arrays | {"steps": np.array([steps], np.int64)}
 
 
+def digest(arrays: Arrays) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
 @dataclass(frozen=True)
 class Saved:
     """The contents of a finished run, or of one checkpoint of an unfinished one."""
@@ -67,6 +71,13 @@ class Saved:
         )
 
     @property
+    def id(self) -> str:
+        return self.folder.manifest.id
+
+    def budget(self, env_name: str) -> int:
+        return self.settings.budget
+
+    @property
     def seeds(self) -> list[int]:
         return self.folder.manifest.seeds
 
@@ -77,8 +88,7 @@ class Saved:
 
     @property
     def team_digest(self) -> str:
-        names = sorted(name for name in self.arrays if name.startswith("team."))
-        return hashlib.sha256(b"".join(self.arrays[name].tobytes() for name in names)).hexdigest()
+        return digest({name: self.arrays[name] for name in self.arrays if name.startswith("team.")})
 
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""

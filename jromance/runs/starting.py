@@ -10,6 +10,7 @@ from jromance.errors import InputError
 from jromance.paths import PathLike, user_path
 from jromance.runs import checkpoints
 from jromance.runs.folder import MANIFEST, open_folder
+from jromance.runs.imported import Imported, load_team
 from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
 from jromance.settings.reading import flatten
@@ -23,7 +24,7 @@ NETWORK_SETTINGS = (
 
 @dataclass(frozen=True)
 class Start:
-    saved: Saved
+    saved: Saved | Imported
     steps: int
     digest: str | None
 
@@ -39,7 +40,7 @@ class Start:
             own = run.path if run.is_finished else checkpoints.latest(run.checkpoints)
             if own and run.manifest.team_digest:
                 return cls(Saved.load(own), run.manifest.first_steps, run.manifest.team_digest)
-        saved = Saved.load(init)
+        saved = load_team(init)
         return cls(saved, saved.steps, saved.team_digest)
 
     def inherited(self, given: Values) -> Values:

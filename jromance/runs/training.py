@@ -79,13 +79,20 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         ]
         return rows, pack(params, own.roster, steps)
 
+    def first_params() -> Any:
+        if start is None:
+            return new_params(team, seeds)
+        if "learner" in start.saved.values:
+            return start_params
+        return new_params(team, seeds) | {"agent": start_params["agent"]}  # It came with no mixer.
+
     return Plan(
         kind="train",
         title=f"{settings.method} {settings.learner}",
         settings=settings,
         seeds=seeds,
         stages=stages,
-        first_params=lambda: start_params if start else new_params(team, seeds),
+        first_params=first_params,
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
         conclude=conclude,

@@ -5,7 +5,7 @@ from typing import Any
 Values = dict[str, Any]
 """Settings by dotted name, such as {"harden.steps": 1e6}."""
 
-PAPER_BUDGETS = {"3m": 4, "8m": 5}  # The paper's other SMAX maps have the default, 8.
+PAPER_BUDGETS = {"3m": 4, "8m": 5, "1c3s5z": 6}  # The paper's other maps have the default, 8.
 
 
 def _both_stages(**values: Any) -> Values:
@@ -24,7 +24,19 @@ PREDATOR_PREY = {
     **_section("harden", steps=2_097_152, learning_rate=5e-4),
     **_section("archive", episodes=4),
 }
+# As in the papers, running out of time is a loss. Otherwise a team can learn to hide for ever.
+SMAC = {"bootstrap_time_outs": False}
+# A quarter of the games and four times the turns: the same steps and updates on 8 processes.
+REAL_GAME = {
+    **_section("pretrain", envs=8, team_turns=64, updates=1, target_every=4),
+    **_section("harden", envs=8, team_turns=64, attacker_turns=64, updates=2, target_every=4),
+    **_section("search", envs=8, attacker_turns=256),
+    **_section("attacker", updates=2),
+    **_section("log", episodes=32, final_episodes=256),
+}
 TUNED: dict[str, Values] = {
+    "smac-sim": SMAC,
+    "smac": SMAC | REAL_GAME,
     "predator-prey": PREDATOR_PREY,
     # A window grows with the square of the armies: keep the replay near 1 GB a seed.
     "smax/25m": _both_stages(replay_windows=512),
@@ -62,7 +74,7 @@ SMOKE = {
 
 def preset_values(preset: str, env: str, is_audit: bool) -> Values:
     """The values that `preset` sets on `env`."""
-    map_name = env.partition("/")[2]
+    family, _, map_name = env.partition("/")
     values: Values = {"budget": PAPER_BUDGETS[map_name]} if map_name in PAPER_BUDGETS else {}
     if preset == "paper":
         rate = 4e-4 if map_name in ("2s3z", "3m", "3s_vs_3z") else 2e-4
@@ -71,4 +83,6 @@ def preset_values(preset: str, env: str, is_audit: bool) -> Values:
         # An audit wants the strongest attackers, so they learn to the end.
         in_audits = _section("attacker", learning_share=1.0, smoothing=0.0)
         return values | (in_audits if is_audit else {})
-    return values | TUNED.get(env, {}) | (SMOKE if preset == "smoke" else {})
+    return (
+        values | TUNED.get(family, {}) | TUNED.get(env, {}) | (SMOKE if preset == "smoke" else {})
+    )

@@ -207,7 +207,7 @@ class RunSettings(Section):
     """What training and auditing share."""
 
     env: str = "smax/2s3z"
-    """smax/MAP, predator-prey, or package.module:name."""
+    """smax/MAP, smac-sim/MAP, smac/MAP, predator-prey, or package.module:name."""
     env_options: EnvOptions = Field(default_factory=dict)
     """The environment's own settings."""
     preset: Preset = "default"
@@ -235,7 +235,7 @@ class TrainSettings(RunSettings):
     first_seed: Annotated[Count, Field(ge=0, le=10**9)] = 0
     """The number of the first of them."""
     init: str | None = None
-    """A run whose team is hardened, in place of pre-training."""
+    """A run or PyMARL checkpoint whose team is hardened, in place of pre-training."""
     team: TeamSettings = TeamSettings()
     pretrain: PretrainSettings = PretrainSettings()
     harden: HardenSettings = HardenSettings()
@@ -248,13 +248,18 @@ class AuditSettings(RunSettings):
     search: SearchSettings = SearchSettings()
 
 
-class EvaluateSettings(Section):
-    """Play a team under given attacks."""
+class EnvSettings(Section):
+    """Where a saved team plays."""
 
     env: str | None = None
     """The environment, if not the run's."""
     env_options: EnvOptions = Field(default_factory=dict)
     """The environment's own settings."""
+
+
+class EvaluateSettings(EnvSettings):
+    """Play a team under given attacks."""
+
     budget: Budget | None = None
     """Forced actions per episode, if not the run's."""
     episodes: Episodes = 1024

@@ -39,3 +39,11 @@ def test_lambda_zero_is_the_one_step_target():
 def test_the_loss_leaves_out_resets():
     predictions = jnp.array([4.5 + 2, 10, 1e6, 5.5, 8 - 4])
     assert Returns(0.5, 0.5).loss(stream(10, True), predictions, VALUES, VALUES) == (4 + 16) / 4
+
+
+def test_a_dropped_step_is_not_learned_from_and_is_no_defeat():
+    outcomes = stream(0, False)._replace(dropped=jnp.arange(6) == 2)
+    returns = Returns(0.5, 0.5, bootstrap_time_outs=False)
+    assert returns.targets(outcomes, VALUES, VALUES)[0] == 1 + 0.5 * 4
+    predictions = jnp.array([3 + 3, 1e6, 1e6, 5.5, 8])
+    assert returns.loss(outcomes, predictions, VALUES, VALUES) == 9 / 3

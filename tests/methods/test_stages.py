@@ -10,11 +10,12 @@ from jromance.methods.catalog import METHODS
 from jromance.runs.program import Program
 from jromance.runs.training import plan_training
 
-ENVS = ("smax/3m", "predator-prey")
+ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM")
 COMBINATIONS = [
     *itertools.product(["games:Scramble"], METHODS, MIXERS),
     *itertools.product(ENVS, METHODS, ["qmix"]),
     *itertools.product(ENVS, ["romance"], ["vdn", "qplex"]),
+    *itertools.product(["smac/3m"], METHODS, ["qmix"]),
 ]
 
 

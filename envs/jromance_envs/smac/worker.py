@@ -1,0 +1,102 @@
+"""A process that owns one game: `python worker.py SOCKET MAP`.
+
+It needs only SMAC and the standard library, so it can run under another Python than ours. It
+answers each request, a list of actions or null for a new episode, with one JSON object.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from importlib.metadata import distributions
+from multiprocessing.connection import Connection
+from typing import Any
+
+CLOSING_SECONDS = 5
+
+
+class Game:
+    def __init__(self, map_name: str) -> None:
+        if any(not found.version.startswith("3.") for found in distributions(name="protobuf")):
+            # Newer protobufs accept the game's generated code only in this slower mode.
+            os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
+        from smac.env import StarCraft2Env
+
+        # Only with `continuing_episode` does SMAC tell a time-out from a defeat.
+        self.env = StarCraft2Env(map_name=map_name, continuing_episode=True)
+        self.steps = -1  # Of the episode in progress.
+        self.has_ended_once = False
+
+    def reset(self) -> dict[str, Any]:
+        # Until an episode has ended, SMAC's reset launches one more game and spoils the reward's
+        # scale. So the first episode is used if it is untouched, and otherwise played out.
+        if self.steps == 0:
+            return self._frame()
+        while self.steps > 0 and not self.has_ended_once:
+            self.step([list(row).index(1) for row in self.env.get_avail_actions()])
+        restarts = self.env.force_restarts
+        self.env.reset()
+        if self.env.force_restarts != restarts:
+            raise ConnectionError("the game restarted during a reset")
+        self.steps = 0
+        return self._frame()
+
+    def step(self, actions: list[int]) -> dict[str, Any]:
+        reward, is_over, info = self.env.step(actions)
+        if is_over and not info:
+            raise ConnectionError("the connection to the game was lost")
+        self.steps += 1
+        self.has_ended_once |= bool(is_over)
+        timed_out = bool(info.get("episode_limit"))
+        return self._frame() | {
+            "reward": float(reward),
+            "terminated": bool(is_over) and not timed_out,
+            "truncated": timed_out,
+            "won": bool(info.get("battle_won")),
+        }
+
+    def _frame(self) -> dict[str, Any]:
+        return {
+            "observations": self.env.get_obs(),
+            "state": self.env.get_state(),
+            "action_mask": self.env.get_avail_actions(),
+        }
+
+
+def serve(connection: Connection, map_name: str) -> None:
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
+    game = None
+    try:
+        while (request := requests.get()) is not EOFError:
+            game = game or Game(map_name)
+            frame = game.reset() if request is None else game.step(request)
+            connection.send_bytes(json.dumps(frame, default=lambda array: array.tolist()).encode())
+    except Exception as error:
+        connection.send_bytes(json.dumps({"error": [type(error).__name__, str(error)]}).encode())
+    finally:
+        with contextlib.suppress(Exception):
+            if game:
+                game.env.close()  # This also removes the game's temporary files.
+        _end_group()
+
+
+def _listen(connection: Connection, requests: queue.SimpleQueue[Any]) -> None:
+    """However the parent ends, its end of the socket closes. Then even a hung game must go."""
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            requests.put(json.loads(connection.recv_bytes()))
+    requests.put(EOFError)
+    threading.Timer(CLOSING_SECONDS, _end_group).start()
+
+
+def _end_group() -> None:
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    del sys.path[0]  # This file's neighbours must not hide SMAC's own imports.
+    serve(Connection(int(sys.argv[1])), sys.argv[2])

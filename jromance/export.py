@@ -1,0 +1,23 @@
+"""Write a team as PyMARL checkpoints, a folder for each seed."""
+
+import sys
+from collections.abc import Sequence
+
+from jromance import cli
+from jromance.settings.schema import EnvSettings
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.Parser("export", __doc__)
+    parser.add_team()
+    parser.add_argument("--out", metavar="DIR", help="A new or empty folder. (TEAM/pymarl)")
+    parser.add_settings(EnvSettings)
+    given = parser.read(argv)
+
+    from jromance.api import export
+
+    print(*export(**given), sep="\n")
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(main))

@@ -1,0 +1,1 @@
+"""PyMARL checkpoints, in and out, with no PyTorch."""

@@ -1,0 +1,37 @@
+"""Writing a team as PyMARL checkpoints."""
+
+import operator
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jromance.errors import InputError
+from jromance.paths import PathLike, user_path
+from jromance.pymarl.checkpoints import write_team
+from jromance.runs.imported import load_team
+from jromance.settings.reading import flatten, validate
+from jromance.settings.schema import EnvSettings
+
+
+def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Path]:
+    """Write `out/seed-N` for each seed, and return those folders.
+
+    `out` defaults to `pymarl` inside the team's folder. `given` may set `env` and `env_options`.
+    """
+    values = flatten(given)
+    validate(EnvSettings, values)
+    saved = load_team(team)
+    networks, params = saved.team(saved.make_env(values).env)
+    out = saved.path / "pymarl" if out is None else user_path(out)
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder; choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    folders = [out / f"seed-{seed}" for seed in saved.seeds]
+    with tempfile.TemporaryDirectory(dir=out) as aside:  # A seed's folder is whole or absent.
+        for row, folder in enumerate(folders):
+            partial = Path(aside, folder.name)
+            write_team(partial, networks, jax.tree.map(operator.itemgetter(row), params))
+            partial.rename(folder)
+    return folders

@@ -1,0 +1,38 @@
+"""The simulator against data from the real game."""
+
+import numpy as np
+import pytest
+
+import fidelity
+import recordings
+
+
+def test_recorded_positions_give_the_recorded_observations_and_rewards(reference):
+    errors = recordings.encoding_errors(recordings.load(reference))
+    assert errors["positions"] > 30_000
+    assert errors["observations_differ"] == errors["masks_differ"] == 0
+    assert max(errors["state_error"], errors["reward_error"]) < 1e-5
+
+
+def test_recorded_actions_give_about_the_recorded_hit_points(reference):
+    errors = recordings.replay_errors(recordings.load(reference))
+    assert errors["agent_error"] <= 6.2
+    assert errors["enemy_error"] <= 2.2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("3m", 90), ("2s3z", 90), ("3s_vs_3z", 90), ("8m", 75), ("MMM", 75), ("1c3s5z", 75)],
+)
+def test_real_game_teams_win(reference, name, least):
+    episodes = 1024 if name == "1c3s5z" else 128  # That team is near its bound.
+    assert np.mean(list(fidelity.win_rates(reference, name, False, episodes).values())) >= least
+
+
+@pytest.mark.slow
+def test_the_authors_attackers_do_as_in_the_game(reference):
+    rates = fidelity.win_rates(reference, "2s3z", True, 256)
+    assert abs(fidelity.logged_errors(rates)).mean() <= 8
+    means = fidelity.by_method(rates)
+    assert means["vanilla"] < means["rarl"] < min(means["rap"], means["romance"])
