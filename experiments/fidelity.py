@@ -9,7 +9,7 @@ import numpy as np
 
 import recordings
 from jromance.attacks.base import Attack
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.imported import Imported, imported_opponent
 from jromance_envs import make
 
@@ -44,7 +44,7 @@ def win_rates(
         opponent = imported_opponent(data / "attackers" / map_name, env)
         count = opponent.roster.present.size
     referee = Referee(env, teams[0][0].policy, range(len(folders)))
-    won = referee.play(params, opponent, BUDGET, episodes * count, "test").won
+    won = referee.play(params, opponent, Limits(BUDGET), episodes * count, "test").won
     rates = 100 * won.reshape(len(folders), episodes, count).mean(1)
     return {folder.name: row for folder, row in zip(folders, rates, strict=True)}
 

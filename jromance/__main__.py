@@ -10,7 +10,8 @@ from jromance.errors import InputError, nearest
 COMMANDS = {
     "train": "pre-train a team, then harden it",
     "evaluate": "play a team under given attacks",
-    "audit": "evolve fresh attackers against a frozen team",
+    "audit": "train fresh attackers against a frozen team",
+    "defend": "fit the defense module for a team",
     "export": "write a team as PyMARL checkpoints",
     "benchmark": "measure speed",
 }

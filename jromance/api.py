@@ -3,6 +3,7 @@
 from jromance.benchmarks.cases import benchmark
 from jromance.errors import DivergedError, InputError
 from jromance.runs.auditing import audit
+from jromance.runs.defending import defend
 from jromance.runs.evaluating import evaluate
 from jromance.runs.exporting import export
 from jromance.runs.results import Run
@@ -14,6 +15,7 @@ __all__ = [
     "Run",
     "audit",
     "benchmark",
+    "defend",
     "evaluate",
     "export",
     "train",

@@ -1,4 +1,4 @@
-"""Evolve fresh attackers against a frozen team. The environment and budget default to its own."""
+"""Train fresh attackers against a frozen team. The environment and limits default to its own."""
 
 import sys
 from collections.abc import Sequence

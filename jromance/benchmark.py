@@ -15,8 +15,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="matched-qmix, matched-qmix-jaxmarl-engine, romance, step-smac-sim, step-smax or "
-        "step-smax-jaxmarl-engine; add a suffix such as -x16 for that many seeds.",
+        help="matched-qmix, matched-qmix-jaxmarl-engine, romance, romao, step-smac-sim, "
+        "step-smax or step-smax-jaxmarl-engine; a suffix such as -x16 sets the seeds.",
     )
     parser.add_argument(
         "--peer", metavar="DIR", help="A JaxMARL checkout to time on the same work."

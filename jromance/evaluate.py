@@ -16,7 +16,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="A",
-        help="none, random, a run or audit with attackers, or attackers' .th files. (none random)",
+        help="none, random, obs-mode1, obs-mode2, obs-mode3, a run or audit with attackers, or "
+        "attackers' .th files. (none random)",
+    )
+    parser.add_argument(
+        "--defense",
+        nargs="?",
+        const=True,
+        metavar="DIR",
+        help="Play behind the defense that `defend` fitted. (TEAM/defense)",
     )
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_settings(EvaluateSettings)
@@ -26,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from jromance.runs.evaluating import evaluate_with_env
 
     env, rows = evaluate_with_env(**given)
-    cli.show_results(rows, env, as_json)
+    cli.show_results(rows, f"{env}, defended" if "defense" in given else env, as_json)
 
 
 if __name__ == "__main__":

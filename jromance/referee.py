@@ -27,12 +27,20 @@ class Opponent(NamedTuple):
     roster: Roster | None = None
 
 
+class Limits(NamedTuple):
+    """An attack heeds the one that applies to it."""
+
+    budget: int = 0
+    radius: float = 0.0
+
+
 class Scores(NamedTuple):
     """[seeds, episodes]"""
 
     won: np.ndarray
     returns: np.ndarray
     spent: np.ndarray
+    """Forced actions, or else the largest L1 norm in a step."""
 
 
 class Referee:
@@ -43,17 +51,17 @@ class Referee:
         self._program = functools.cache(self._compile)
 
     def play(
-        self, team: Any, opponent: Opponent, budget: int, episodes: int, purpose: str
+        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, purpose: str
     ) -> Scores:
         """A roster's attackers take the episodes in turn."""
         numbers = np.arange(episodes)
         present = np.asarray(opponent.roster.present) if opponent.roster else np.ones((1, 1), bool)
         turns = numbers % present.sum(1, keepdims=True)
         slots = np.take_along_axis(np.argsort(~present, axis=1, stable=True), turns, axis=1)
-        return self._play(team, opponent, budget, numbers, slots, purpose)
+        return self._play(team, opponent, limits, numbers, slots, purpose)
 
     def strongest(
-        self, team: Any, opponent: Opponent, budget: int, episodes: int, count: int
+        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, count: int
     ) -> Roster:
         """Each seed's `count` most harmful attackers, worst for the team first.
 
@@ -63,7 +71,7 @@ class Referee:
         roster = jax.device_get(opponent.roster)
         seeds, size = roster.present.shape
         slots, numbers = np.divmod(np.arange(size * episodes), episodes)
-        scores = self._play(team, opponent, budget, numbers, slots[None], "ranking")
+        scores = self._play(team, opponent, limits, numbers, slots[None], "ranking")
         wins, returns = (score.reshape(seeds, size, -1).mean(-1) for score in scores[:2])
         order = np.lexsort((returns, wins, ~roster.present))[:, :count]
         return jax.tree.map(lambda leaf: leaf[np.arange(seeds)[:, None], order], roster)
@@ -72,7 +80,7 @@ class Referee:
         self,
         team: Any,
         opponent: Opponent,
-        budget: int,
+        limits: Limits,
         numbers: np.ndarray,
         slots: np.ndarray,
         purpose: str,
@@ -80,13 +88,14 @@ class Referee:
         params = jax.device_get(opponent.roster.params) if opponent.roster else None
         keys, program = seed_keys(self.seeds, purpose), self._program(opponent.attack)
         rows = np.arange(len(self.seeds))[:, None]
+        typed = np.int32(limits.budget), np.float32(limits.radius)
 
         def play_batch(first: int) -> Any:
             batch = np.arange(first, min(first + BATCH, len(numbers)))
             if not isinstance(self.env, HostedEnv):  # There, spare episodes would cost real time.
                 batch = np.pad(batch, (0, BATCH - len(batch)), "edge")
             attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
-            return jax.device_get(program(team, attackers, keys, np.int32(budget), numbers[batch]))
+            return jax.device_get(program(team, attackers, keys, typed, numbers[batch]))
 
         batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
         require_sound(self.env)
@@ -97,13 +106,15 @@ class Referee:
     def _compile(self, attack: Attack) -> Callable[..., Any]:
         arena = Arena(self.env, self.policy, attack)
 
-        def add_reward(total: Array, before: Frame, after: Frame) -> Array:
-            return total + after.timestep.reward
+        def tally(totals: Array, before: Frame, after: Frame) -> Array:
+            norm = jnp.abs(before.perturbation.offset).sum() if before.perturbation else 0.0
+            return jnp.stack([totals[0] + after.timestep.reward, jnp.maximum(totals[1], norm)])
 
-        def episode(team: Any, attacker: Any, key: Array, budget: Array, number: Array) -> Any:
-            sides, key = Sides(team, attacker, budget), jax.random.fold_in(key, number)
-            last, total = arena.play_episode(sides, key, add_reward, jnp.float32(0))
-            return last.timestep.won, total, budget - last.budget_left
+        def episode(team: Any, attacker: Any, key: Array, limits: Any, number: Array) -> Any:
+            sides, key = Sides(team, attacker, *limits), jax.random.fold_in(key, number)
+            last, (total, norm) = arena.play_episode(sides, key, tally, jnp.zeros(2))
+            forced = last.budget - last.budget_left
+            return last.timestep.won, total, norm if attack.uses_radius else forced
 
         over_episodes = jax.vmap(episode, (None, 0, None, None, 0))
         return jit(jax.vmap(over_episodes, (0, 0, 0, None, None)))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.attacks.base import Attack, Scene
+from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
 from jromance_envs import Env, HostedEnv, TimeStep
@@ -17,11 +17,12 @@ LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one
 
 
 class Sides(NamedTuple):
-    """Who plays: the policy's params, the attack's params, and the attack's budget."""
+    """Who plays: the policy's params, the attack's params, and the attack's limits."""
 
     team: Any
     attacker: Any
     budget: Array
+    radius: Array | float = 0.0
 
 
 class Frame(NamedTuple):
@@ -34,15 +35,19 @@ class Frame(NamedTuple):
     executed: Array
     preferences: Array
     attack_carry: Any
+    radius: Array
+    perturbation: Perturbation | None = None
+    """Of this moment's observations, which `timestep` keeps clean."""
 
     @property
     def view(self) -> View:
-        timestep = self.timestep
-        return View(timestep.observations, timestep.action_mask, self.chosen, self.executed)
+        step, perturbation = self.timestep, self.perturbation
+        seen = perturbation.applied(step.observations) if perturbation else step.observations
+        return View(seen, step.action_mask, self.chosen, self.executed, step.visible)
 
     @property
     def scene(self) -> Scene:
-        return Scene(self.timestep, self.budget_left, self.budget)
+        return Scene(self.timestep, self.budget_left, self.budget, self.radius)
 
     @property
     def outcomes(self) -> Outcomes:
@@ -89,11 +94,12 @@ class Arena:
         no_actions = jnp.full(timestep.alive.shape, NO_ACTION, jnp.int32)
         preferences = jnp.zeros(timestep.action_mask.shape)
         carry = self.attack.init(sides.attacker, attack_key)
-        frame = Frame(timestep, budget, budget, no_actions, no_actions, preferences, carry)
-        return Game(env_state, self.policy.init(), frame)
+        actions = no_actions, no_actions, preferences
+        frame = Frame(timestep, budget, budget, *actions, carry, jnp.float32(sides.radius))
+        return Game(env_state, self.policy.init(), self._perturbed(sides, frame, attack_key))
 
     def step(self, sides: Sides, game: Game, key: Array) -> Game:
-        """Act, perturb the actions, step."""
+        """Act, perturb the actions, step, and perturb the observations that follow."""
         # Separate keys keep an attack that changes nothing from changing the game.
         policy_key, attack_key, env_key = jax.random.split(key, 3)
         frame = game.frame
@@ -111,7 +117,14 @@ class Arena:
             preferences=decision.preferences,
             attack_carry=carry,
         )
-        return Game(env_state, memory, frame)
+        return Game(env_state, memory, self._perturbed(sides, frame, attack_key))
+
+    def _perturbed(self, sides: Sides, frame: Frame, key: Array) -> Frame:
+        carry, wanted = self.attack.perturb_observations(
+            sides.attacker, frame.attack_carry, frame.scene, jax.random.fold_in(key, 1)
+        )
+        granted = wanted and enforce_radius(wanted, frame.radius)
+        return frame._replace(attack_carry=carry, perturbation=granted)
 
     def play_episode(
         self, sides: Sides, key: Array, tally: Callable[[Any, Frame, Frame], Any], total: Any
@@ -187,6 +200,14 @@ def enforce_budget(chosen: Array, wanted: Array, scene: Scene) -> Array:
     legal = (jax.nn.one_hot(wanted, mask.shape[-1], dtype=bool) & mask).any(-1)
     changed = legal & (wanted != chosen)
     return jnp.where(changed & (jnp.cumsum(changed) <= scene.budget_left), wanted, chosen)
+
+
+def enforce_radius(wanted: Perturbation, radius: Array) -> Perturbation:
+    """Shrink an offset into the L1 ball, with a margin for rounding."""
+    offset = jnp.where(jnp.isfinite(wanted.offset), wanted.offset, 0)
+    norm = jnp.abs(offset).sum()
+    offset *= jnp.where(norm > radius, (1 - 1e-6) * radius / norm, 1)
+    return Perturbation(jnp.int32(wanted.victim), offset)
 
 
 def _choose(condition: Array, if_true: Any, if_false: Any) -> Any:

@@ -94,3 +94,42 @@ class Ordered:
         mask = view.action_mask
         preferences = jnp.broadcast_to(-jnp.arange(mask.shape[1], dtype=float), mask.shape)
         return memory + 1, Decision(best_actions(preferences, mask), preferences)
+
+
+@dataclass(frozen=True)
+class Gauges:
+    """Three agents read six gauges for four steps. Only agent 1's mistakes cost anything."""
+
+    spec = EnvSpec(3, 2, 6, 4, max_steps=4, return_scale=4.0)
+
+    def reset(self, key):
+        return jnp.int32(0), self._timestep(jnp.int32(0), jnp.float32(0), key)
+
+    def step(self, time, actions, key):
+        return time + 1, self._timestep(time + 1, 1.0 - actions[1], key)
+
+    def _timestep(self, time, reward, key):
+        readings = jax.random.uniform(key, (6,), minval=-0.1, maxval=0.1)
+        return TimeStep(
+            observations=jnp.stack([readings] * 3),
+            state=jax.nn.one_hot(time, 4),
+            action_mask=jnp.ones((3, 2), bool),
+            alive=jnp.ones(3, bool),
+            visible=~jnp.eye(3, dtype=bool),
+            reward=reward,
+            terminated=time == 4,
+            truncated=jnp.bool_(False),
+            won=jnp.bool_(False),
+        )
+
+
+@dataclass(frozen=True)
+class Jumpy:
+    """A policy that makes a mistake when gauge 4 reads over 0.7."""
+
+    def init(self):
+        return jnp.int32(0)
+
+    def act(self, params, memory, view, key):
+        preferences = jnp.column_stack([jnp.full(3, 0.7), view.observations[:, 4]])
+        return memory, Decision(preferences.argmax(-1), preferences)

@@ -24,10 +24,11 @@ def results_table(rows: list[dict[str, Any]], env: str) -> Table:
     caption = f"{frame.episodes.iloc[0]:,} episodes each; {over}"
     table = Table(title=Text(env), caption=caption, box=box.SIMPLE_HEAD, min_width=len(caption))
     table.add_column("attack", overflow="fold")
-    for heading in ["budget", *(f"{score}\n{team}".strip() for score, team in columns)]:
+    limits = [name for name in ("budget", "radius") if frame[name].notna().any()]
+    for heading in [*limits, *(f"{score}\n{team}".strip() for score, team in columns)]:
         table.add_column(heading, justify="right", no_wrap=True)
     for attack, group in frame.groupby("attack", sort=False):
-        budget = group.budget.iloc[0]
+        values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
         cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
-        table.add_row(Text(str(attack)), "" if pd.isna(budget) else f"{budget:.0f}", *cells)
+        table.add_row(Text(str(attack)), *values, *cells)
     return table

@@ -31,13 +31,14 @@ CASES: dict[str, Values] = {
     MATCHED: MATCHED_WORK,
     f"{MATCHED}-jaxmarl-engine": MATCHED_WORK | {"env_options.engine": "jaxmarl"},
     "romance": {"method": "romance"},
+    "romao": {"method": "romao"},
 }
 STEPPING_CASES: dict[str, Values] = {
     "step-smac-sim": {"env": "smac-sim/2s3z"},
     "step-smax": {"env": "smax/2s3z"},
     "step-smax-jaxmarl-engine": {"env": "smax/2s3z", "env_options.engine": "jaxmarl"},
 }
-DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4", *STEPPING_CASES)
+DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4", "romao", *STEPPING_CASES)
 REPEATS = 5
 
 

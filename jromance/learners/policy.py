@@ -19,6 +19,8 @@ class View(NamedTuple):
     """NO_ACTION at an episode's start."""
     last_executed: Array
     """Differs from `last_chosen` after an attack."""
+    visible: Array | None = None
+    """[agents, agents]: whose messages each agent can hear. Replays leave it out."""
 
 
 class Decision(NamedTuple):

@@ -19,15 +19,21 @@ class Replay(NamedTuple):
         items = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape[1:]), leaf.dtype), batch)
         return cls(items, jnp.int32(0), jnp.int32(0))
 
-    def add(self, batch: Any) -> Self:
+    def add(self, batch: Any, is_wanted: Array | bool = True) -> Self:
         """Write `batch`, which must fit in the ring, over the oldest items."""
         capacity, count = (len(jax.tree.leaves(tree)[0]) for tree in (self.items, batch))
-        slots = (self.cursor + jnp.arange(count)) % capacity
-        return self._replace(
-            items=jax.tree.map(lambda ring, new: ring.at[slots].set(new), self.items, batch),
-            cursor=(self.cursor + count) % capacity,
-            size=jnp.minimum(self.size + count, capacity),
+        slots = jnp.where(is_wanted, (self.cursor + jnp.arange(count)) % capacity, capacity)
+        written = jax.tree.map(
+            lambda ring, new: ring.at[slots].set(new, mode="drop"), self.items, batch
         )
+        return self._replace(
+            items=written,
+            cursor=(self.cursor + count * is_wanted) % capacity,
+            size=jnp.minimum(self.size + count * is_wanted, capacity),
+        )
+
+    def cleared(self) -> Self:
+        return self._replace(cursor=0 * self.cursor, size=0 * self.size)
 
     def sample(self, key: Array, count: int) -> Any:
         """Draw from the written items with replacement. Add something first."""

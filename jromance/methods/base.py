@@ -19,13 +19,19 @@ class Roster(NamedTuple):
     present: Array | np.ndarray
 
 
+class Clock(NamedTuple):
+    """Where a stage stands. All seeds share it, so a branch on it stays a branch under vmap."""
+
+    generation: Array
+    progress: Array
+    """From 0 to 1 over the stage."""
+    turn: Array
+    is_attackers: Array
+
+
 @dataclass(frozen=True)
 class Method:
-    """Training against an attack that never learns. Subclasses fill in the hooks.
-
-    `progress` runs from 0 to 1 over a stage. It and `active` are the same for all seeds, so
-    branching on them stays a real branch under vmap.
-    """
+    """Training against an attack that never learns. Subclasses fill in the hooks."""
 
     attack: Attack
 
@@ -39,6 +45,11 @@ class Method:
         """The attack as tests meet it."""
         return self.attack
 
+    @property
+    def shares_attacker_turns(self) -> bool:
+        """Whether the team's replay also takes what is played in the attackers' turns."""
+        return True
+
     def init(self, key: Array) -> Any:
         return None
 
@@ -46,17 +57,15 @@ class Method:
         """Open a generation."""
         return state
 
-    def attackers(self, state: Any) -> Any:
+    def attackers(self, state: Any, clock: Clock) -> Any:
         """The attack's params, with `size` rows."""
         return None
 
-    def remember(self, state: Any, windows: Windows) -> Any:
+    def remember(self, state: Any, windows: Windows, clock: Clock) -> Any:
         return state
 
-    def improve(
-        self, state: Any, key: Array, progress: Array, active: Array
-    ) -> tuple[Any, Metrics]:
-        """Learn if `active`, and otherwise give metrics of 0."""
+    def improve(self, state: Any, key: Array, clock: Clock) -> tuple[Any, Metrics]:
+        """Learn in an attacker turn, and otherwise give metrics of 0."""
         return state, {}
 
     def conclude(self, state: Any, team: Any, key: Array, progress: Array) -> tuple[Any, Metrics]:

@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from jromance.attacks.base import Attack
-from jromance.attacks.learned import LearnedAttack
+from jromance.attacks.hybrid import HybridAttack
+from jromance.attacks.learned import LearnedAttack, feature_size
+from jromance.attacks.noise import SteadyNoise
+from jromance.attacks.pool import Lineup, PoolAttack
 from jromance.attacks.random import RandomAttack
 from jromance.errors import InputError
 from jromance.learners.returns import Returns
@@ -17,9 +20,17 @@ from jromance.methods.base import Method
 from jromance.methods.coaching import Coach, QLearning
 from jromance.methods.population import Population
 from jromance.methods.romance import Romance
+from jromance.methods.romao import Romao
 from jromance.methods.stage import Stage
-from jromance.rollout import Arena, Sides
-from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.methods.td3 import Td3
+from jromance.rollout import Arena, Frame, Sides
+from jromance.settings.schema import (
+    AuditSettings,
+    HardenSettings,
+    RunSettings,
+    SearchSettings,
+    TrainSettings,
+)
 from jromance_envs import Env
 
 
@@ -30,7 +41,7 @@ class Setup:
     env: Env
     team: Team
     settings: RunSettings
-    window: int
+    stage: HardenSettings | SearchSettings
 
     def returns(self, td_lambda: float) -> Returns:
         return Returns(self.settings.discount, td_lambda, self.settings.bootstrap_time_outs)
@@ -46,9 +57,7 @@ class Setup:
         attack = dataclasses.replace(
             attack, smoothing=settings.smoothing, exploration=settings.exploration
         )
-        start = jax.vmap(Arena(self.env, self.team.policy, attack).start, (None, 0))
-        keys = jax.random.split(jax.random.key(0), self.window + 1)
-        frames = jax.eval_shape(start, Sides(None, None, jnp.int32(0)), keys).frame
+        frames = self._frames(attack, None, self.stage.window + 1)
         returns = self.returns(settings.td_lambda)
         return Population(attack, settings, returns, spec.return_scale, frames)
 
@@ -61,6 +70,35 @@ class Setup:
             budget=self.settings.budget,
         )
 
+    def romao(self, **changes: Any) -> Romao:
+        settings, stage = self.settings.obs_attacker.model_copy(update=changes), self.stage
+        hybrid = HybridAttack.from_settings(self.env.spec, self.settings)
+        attack = PoolAttack(hybrid, self.env.spec.num_agents)
+        size = feature_size(self.env)
+        row = jax.eval_shape(
+            jax.vmap(lambda key: hybrid.init_params(key, size)),
+            jax.random.split(jax.random.key(0), 1),
+        )
+        frames = self._frames(attack, Lineup(row, *jnp.zeros(5)), stage.window + 1, stage.envs)
+        td3 = Td3(hybrid, settings, self.returns(settings.td_lambda))
+        return Romao(
+            attack,
+            settings,
+            td3,
+            self.env.spec.return_scale,
+            frames,
+            stage.attacker_turns,
+            meets_team=isinstance(stage, HardenSettings),
+        )
+
+    def _frames(self, attack: Attack, params: Any, *batch: int) -> Frame:
+        """The shapes of a `batch` of frames under `attack`."""
+        start = Arena(self.env, self.team.policy, attack).start
+        frame = jax.eval_shape(start, Sides(None, params, jnp.int32(0)), jax.random.key(0)).frame
+        return jax.tree.map(
+            lambda one: jax.ShapeDtypeStruct((*batch, *one.shape), one.dtype), frame
+        )
+
 
 METHODS: dict[str, Callable[[Setup], Method]] = {
     "vanilla": lambda setup: Method(Attack()),
@@ -68,13 +106,16 @@ METHODS: dict[str, Callable[[Setup], Method]] = {
     "rarl": lambda setup: setup.population(population=1, diversity_weight=0.0),
     "rap": lambda setup: setup.population(diversity_weight=0.0),
     "romance": Setup.romance,
+    "random-obs": lambda setup: Method(SteadyNoise()),
+    "one-agent": lambda setup: setup.romao(pool_size=1),
+    "romao": Setup.romao,
 }
 
 
 def training_stages(env: Env, team: Team, settings: TrainSettings) -> list[Stage]:
     """Pre-training, unless there is a team to start from, then hardening."""
     pretrain, harden = settings.pretrain, settings.harden
-    setup = Setup(env, team, settings, harden.window)
+    setup = Setup(env, team, settings, harden)
     stages = []
     if settings.init is None and pretrain.steps:
         coach = QLearning(team, pretrain, setup.returns(pretrain.td_lambda))
@@ -83,16 +124,15 @@ def training_stages(env: Env, team: Team, settings: TrainSettings) -> list[Stage
     if harden.steps:
         coach = QLearning(team, harden, setup.returns(harden.td_lambda), harden.mixer_sees_budget)
         method = METHODS[settings.method](setup)
-        budget = 0 if settings.method == "vanilla" else settings.budget
         turns = (harden.attacker_turns, harden.team_turns)
-        stages.append(Stage("harden", env, coach, method, budget, harden, *turns))
+        budget = settings.budget * method.attack.uses_budget
+        stages.append(Stage("harden", env, coach, method, budget, harden, *turns, settings.radius))
     return stages
 
 
 def audit_stage(env: Env, team: Team, settings: AuditSettings) -> Stage:
-    """Algorithm 1 alone, the paper's EGA."""
+    """A method's attacker turns alone. For ROMANCE that is Algorithm 1, the paper's EGA."""
     search = settings.search
-    method = Setup(env, team, settings, search.window).romance()
-    return Stage(
-        "search", env, Coach(team), method, settings.budget, search, search.attacker_turns, 0
-    )
+    method = METHODS[settings.attacking_method](Setup(env, team, settings, search))
+    budget, turns = settings.budget * method.attack.uses_budget, (search.attacker_turns, 0)
+    return Stage("search", env, Coach(team), method, budget, search, *turns, settings.radius)

@@ -38,7 +38,7 @@ class Coach:
     def policy_params(self, params: Any, steps: Array) -> Any:
         return params
 
-    def remember(self, state: Any, windows: Windows) -> Any:
+    def remember(self, state: Any, windows: Windows, is_wanted: Array) -> Any:
         return state
 
     def improve(
@@ -80,8 +80,8 @@ class QLearning(Coach):
         share = jnp.minimum((steps + 1) / (self.settings.epsilon_steps + 1.0), 1)
         return params, start + (end - start) * share
 
-    def remember(self, state: QLearningState, windows: Windows) -> QLearningState:
-        return state._replace(replay=state.replay.add(self._items(windows)))
+    def remember(self, state: QLearningState, windows: Windows, is_wanted: Array) -> QLearningState:
+        return state._replace(replay=state.replay.add(self._items(windows), is_wanted))
 
     def improve(
         self, state: QLearningState, key: Array, progress: Array, active: Array
@@ -114,5 +114,6 @@ class QLearning(Coach):
         """A row per window, whoever attacked it."""
         frames = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 1, 3), windows.frames)
         budget_share = frames.scene.budget_share * self.mixer_sees_budget
-        experience = Experience(frames.view, frames.outcomes, frames.timestep.state, budget_share)
+        views = frames.view._replace(visible=None)
+        experience = Experience(views, frames.outcomes, frames.timestep.state, budget_share)
         return jax.lax.collapse(windows.memory, 0, 2), swap_leading_axes(experience)

@@ -13,7 +13,7 @@ from jromance.learners.policy import values_of
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Outcomes, Returns
 from jromance.methods.archive import Archive
-from jromance.methods.base import Method, Metrics, Roster
+from jromance.methods.base import Clock, Method, Metrics, Roster
 from jromance.methods.diversity import diversity
 from jromance.rollout import Frame, Windows
 from jromance.settings.schema import AttackerSettings
@@ -81,7 +81,7 @@ class Population(Method):
 
         return jax.vmap(newcomer)(jax.random.split(key, self.size))
 
-    def attackers(self, state: PopulationState) -> Any:
+    def attackers(self, state: PopulationState, clock: Clock) -> Any:
         return state.trainees.params
 
     def roster(self, state: PopulationState) -> Roster:
@@ -102,18 +102,18 @@ class Population(Method):
             outcomes=frames.outcomes._replace(reward=self.reward(frames)),
         )
 
-    def remember(self, state: PopulationState, windows: Windows) -> PopulationState:
+    def remember(self, state: PopulationState, windows: Windows, clock: Clock) -> PopulationState:
         batches = jax.tree.map(
             lambda leaf: jnp.moveaxis(leaf, 0, 2), self.experience(windows.frames)
         )
         return state._replace(replays=jax.vmap(Replay.add)(state.replays, batches))
 
     def improve(
-        self, state: PopulationState, key: Array, progress: Array, active: Array
+        self, state: PopulationState, key: Array, clock: Clock
     ) -> tuple[PopulationState, Metrics]:
         settings = self.settings
         # Attackers that have stopped learning are still measured.
-        learning_rate = settings.learning_rate * self.is_learning(progress)
+        learning_rate = settings.learning_rate * self.is_learning(clock.progress)
 
         def sample(replay: Replay, key: Array) -> Experience:
             return swap_leading_axes(replay.sample(key, settings.batch_windows))
@@ -131,7 +131,7 @@ class Population(Method):
             )
             return jax.vmap(step)(trainees, grads), totals + jnp.stack(terms) / settings.updates
 
-        updates = settings.updates * active
+        updates = settings.updates * clock.is_attackers
         trainees, means = jax.lax.fori_loop(0, updates, update, (state.trainees, jnp.zeros(2)))
         return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.methods.base import Method, Metrics
+from jromance.methods.base import Clock, Method, Metrics
 from jromance.methods.coaching import Coach
 from jromance.rollout import Arena, Game, Sides
 from jromance.settings.schema import StageSettings
@@ -27,8 +27,8 @@ class StageState(NamedTuple):
 class Stage:
     """A generation is some attacker turns, then some team turns.
 
-    Every turn advances the same games and feeds both sides' replays. So all methods give the
-    team the same number of steps and updates, whether or not anyone uses the attacker turns.
+    Every turn advances the same games. So all methods play the same number of steps and give the
+    team the same number of updates, whether or not anyone uses the attacker turns.
     """
 
     name: str
@@ -39,6 +39,7 @@ class Stage:
     settings: StageSettings
     attacker_turns: int
     team_turns: int
+    radius: float = 0.0
 
     @property
     def arena(self) -> Arena:
@@ -59,7 +60,7 @@ class Stage:
     def init(self, params: Any, key: Array) -> StageState:
         method_key, games_key = jax.random.split(key)
         method = self.method.init(method_key)
-        sides = self._sides(params, method, jnp.float32(0))
+        sides = self._sides(params, method, self._clock(jnp.int32(0), jnp.int32(0)))
         shape = (self.method.size, self.settings.envs // self.method.size)
         games = self.arena.start_many(sides, games_key, shape)
         _, windows = jax.eval_shape(
@@ -76,16 +77,16 @@ class Stage:
             play_key, method_key, coach_key = jax.random.split(
                 jax.random.fold_in(turns_key, turn), 3
             )
-            steps = (index + turn / self.turns) * self.generation_steps
-            sides = self._sides(self.coach.params(state.coach), state.method, steps)
+            clock = self._clock(index, turn)
+            sides = self._sides(self.coach.params(state.coach), state.method, clock)
             games, windows = self.arena.collect(sides, state.games, play_key, self.settings.window)
-            is_attackers = turn < self.attacker_turns
-            method, method_metrics = self.method.improve(
-                self.method.remember(state.method, windows), method_key, progress, is_attackers
+            method = self.method.remember(state.method, windows, clock)
+            method, method_metrics = self.method.improve(method, method_key, clock)
+            is_teams = ~clock.is_attackers
+            coach = self.coach.remember(
+                state.coach, windows, is_teams | self.method.shares_attacker_turns
             )
-            coach, coach_metrics = self.coach.improve(
-                self.coach.remember(state.coach, windows), coach_key, progress, ~is_attackers
-            )
+            coach, coach_metrics = self.coach.improve(coach, coach_key, progress, is_teams)
             resets = {"resets": windows.frames.timestep.done[:-1].sum()}
             state = state._replace(coach=coach, method=method, games=games)
             return state, (method_metrics, coach_metrics, resets)
@@ -98,6 +99,13 @@ class Stage:
             metrics |= {name: values.sum() / turns for name, values in totals.items()}
         return state._replace(method=method), metrics
 
-    def _sides(self, params: Any, method: Any, steps: Array) -> Sides:
-        team = self.coach.policy_params(params, steps)
-        return Sides(team, self.method.attackers(method), jnp.int32(self.budget))
+    def _clock(self, generation: Array, turn: Array) -> Clock:
+        return Clock(generation, generation / self.generations, turn, turn < self.attacker_turns)
+
+    def _sides(self, params: Any, method: Any, clock: Clock) -> Sides:
+        steps = (clock.generation + clock.turn / self.turns) * self.generation_steps
+        team, attackers = (
+            self.coach.policy_params(params, steps),
+            self.method.attackers(method, clock),
+        )
+        return Sides(team, attackers, jnp.int32(self.budget), self.radius)

@@ -1,4 +1,4 @@
-"""Evolving fresh attackers against a frozen team."""
+"""Training fresh attackers against a frozen team."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,12 @@ import jax
 from jromance.methods.catalog import audit_stage
 from jromance.methods.stage import StageState
 from jromance.paths import PathLike
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.imported import load_team
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
-from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
+from jromance.runs.results import Run, fixed_attacks, result_rows
 from jromance.runs.saved import pack
 from jromance.settings.reading import validate
 from jromance.settings.resolving import read_given, resolve
@@ -32,25 +32,27 @@ def audit(
 ) -> Run:
     """Train attackers against each seed of `team`, test it under the strongest, and save them.
 
-    The other arguments are as in `train`. The environment and the budget default to the team's.
+    The other arguments are as in `train`. The environment and the limits default to the team's.
     """
     values = read_given(AuditSettings, config, given)
     validate(AuditSettings, values)
     saved = load_team(team)
     env, env_values = saved.make_env(values)
     networks, params = saved.team(env)
-    inherited = {"budget": saved.budget(env_values["env"])}
+    inherited = saved.limits(env_values["env"])._asdict()
+    is_implied = "radius" in values or (saved.on_observations and "budget" not in values)
+    inherited["kind"] = "observations" if is_implied else "actions"
     settings = resolve(AuditSettings, values | env_values, inherited)
     stage = audit_stage(env, networks, settings)
 
     def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
-        budget, log = settings.budget, settings.log
+        limits, log = Limits(settings.budget, settings.radius), settings.log
         evolved = Opponent(stage.method.test_attack, stage.method.roster(state.method))
-        kept = referee.strongest(params, evolved, budget, log.episodes, settings.attacker.keep)
-        fresh = evolved._replace(roster=jax.tree.map(lambda leaf: leaf[:, :1], kept))
-        rows = result_rows(
-            referee, params, FIXED_ATTACKS | {"fresh": fresh}, budget, log.final_episodes
-        )
+        kept = referee.strongest(params, evolved, limits, log.episodes, settings.keep)
+        opponents = fixed_attacks(settings.on_observations)
+        name = "fresh-obs" if settings.on_observations else "fresh"
+        opponents[name] = evolved._replace(roster=jax.tree.map(lambda leaf: leaf[:, :1], kept))
+        rows = result_rows(referee, params, opponents, limits, log.final_episodes)
         return rows, pack(None, kept, steps)
 
     plan = Plan(

@@ -12,7 +12,7 @@ import numpy as np
 from jromance.attacks.base import Attack
 from jromance.errors import DivergedError, Stopped
 from jromance.methods.stage import Stage, StageState
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs import checkpoints
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import MetricsFile, Row
@@ -117,7 +117,8 @@ class Driver:
         team, can_win = stage.coach.params(state.coach), stage.env.spec.can_win
 
         def test(opponent: Opponent, win_rate: str, mean_return: str) -> str:
-            scores = self.referee.play(team, opponent, stage.budget, self.log.episodes, "log")
+            limits = Limits(stage.budget, stage.radius)
+            scores = self.referee.play(team, opponent, limits, self.log.episodes, "log")
             metrics[mean_return] = scores.returns.mean(1)
             if not can_win:
                 return f"{scores.returns.mean():.1f}"

@@ -13,7 +13,7 @@ from jromance.errors import InputError, nearest
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, describe_problem
 from jromance.settings.schema import ANY_CASE, Count, EnvOptions, Number
-from jromance_envs import Env, EnvError, catalog, running
+from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
 
 LENIENT_TYPES: dict[Any, Any] = {int: Count, float: Number, inspect.Parameter.empty: Any}
@@ -48,6 +48,15 @@ def playing(env: Env) -> Iterator[None]:
             yield
     except EnvError as error:
         raise InputError(str(error)) from None
+
+
+def require_games(env: Env, seeds: int, setting: str, per_seed: int) -> None:
+    """Refuse more endless games than a hosted environment has processes."""
+    if isinstance(env, HostedEnv) and (games := seeds * per_seed) > env.capacity:
+        raise InputError(
+            f"{seeds} x {setting} is {games} games at once, but there are {env.capacity} "
+            f"processes; give --env-option processes={games}, or lower those"
+        )
 
 
 def refuse_code_in(folder: Path, env_name: str) -> None:

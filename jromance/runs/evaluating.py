@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from jromance.errors import InputError, nearest
+from jromance.learners.policy import Policy
 from jromance.paths import PathLike, user_path
 from jromance.referee import Opponent, Referee
+from jromance.runs.defending import defended
 from jromance.runs.environments import playing
 from jromance.runs.imported import imported_opponent, is_pymarl, load_team
 from jromance.runs.metrics import Row
@@ -20,19 +22,26 @@ DEFAULT_ATTACKS = ("none", "random")
 
 
 def evaluate(
-    team: PathLike, attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS, **given: Any
+    team: PathLike,
+    attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS,
+    defense: PathLike | bool = False,
+    **given: Any,
 ) -> list[Row]:
     """A row per attack and seed, from exactly `episodes` episodes each.
 
-    `team` is a run or a PyMARL checkpoint. An attack is "none", "random", a run or audit whose
-    attackers are played, or the ROMANCE authors' attacker files. `given` may set `episodes`,
-    `budget`, `env` and `env_options`; all but the first default to the run's.
+    `team` is a run or a PyMARL checkpoint. An attack is the name of a fixed one, a run or audit
+    whose attackers are played, or the ROMANCE authors' attacker files. `defense` puts the team
+    behind its own defense, or the one in that folder. `given` may set `episodes`, `budget`,
+    `radius`, `env` and `env_options`; all but the first default to the run's.
     """
-    return evaluate_with_env(team, attacks, **given)[1]
+    return evaluate_with_env(team, attacks, defense, **given)[1]
 
 
 def evaluate_with_env(
-    team: PathLike, attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS, **given: Any
+    team: PathLike,
+    attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS,
+    defense: PathLike | bool = False,
+    **given: Any,
 ) -> tuple[str, list[Row]]:
     """`evaluate`, with the name of the environment that was played."""
     values = flatten(given)
@@ -45,11 +54,15 @@ def evaluate_with_env(
     opponents = dict(
         _find_opponent(os.fspath(attack), env, implied_env, saved.id) for attack in attacks
     )
-    budget = saved.budget(env_values["env"]) if settings.budget is None else settings.budget
-    referee = Referee(env, networks.policy, saved.seeds)
+    chosen = settings.model_dump(include={"budget", "radius"}, exclude_none=True)
+    limits = saved.limits(env_values["env"])._replace(**chosen)
+    policy: Policy = networks.policy
+    if defense:
+        policy, params = defended(saved, env, policy, params, defense)
+    referee = Referee(env, policy, saved.seeds)
     with playing(env):
-        rows = result_rows(referee, params, opponents, budget, settings.episodes)
-    return env_values["env"], rows
+        rows = result_rows(referee, params, opponents, limits, settings.episodes)
+    return env_values["env"], [row | {"defense": True} for row in rows] if defense else rows
 
 
 def _find_opponent(

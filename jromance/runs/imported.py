@@ -13,13 +13,12 @@ from jromance.methods.base import Roster
 from jromance.paths import PathLike, user_path
 from jromance.pymarl import checkpoints as pymarl
 from jromance.pymarl.reading import Tensors, read_tensors
-from jromance.referee import Opponent
+from jromance.referee import Limits, Opponent
 from jromance.runs.environments import MadeEnv, make_env
 from jromance.runs.folder import MANIFEST
-from jromance.runs.saved import Saved, digest
+from jromance.runs.saved import Saved, digest, usual_limits
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
-from jromance.settings.resolving import resolve
 from jromance.settings.schema import TrainSettings
 from jromance_envs import Env
 
@@ -35,6 +34,7 @@ class Imported:
     id: ClassVar[None] = None
     seeds: ClassVar[list[int]] = [0]
     steps: ClassVar[int] = 0
+    on_observations: ClassVar[bool] = False
 
     @classmethod
     def load(cls, path: Path) -> "Imported":
@@ -52,8 +52,8 @@ class Imported:
     def team_digest(self) -> str:
         return digest(self.agent | (self.mixer or {}))
 
-    def budget(self, env_name: str) -> int:
-        return resolve(TrainSettings, {"env": env_name}, {}).budget
+    def limits(self, env_name: str) -> Limits:
+        return usual_limits(env_name)
 
     def make_env(self, given: Values) -> MadeEnv:
         if "env" not in given:

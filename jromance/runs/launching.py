@@ -12,7 +12,7 @@ from jromance.referee import Referee
 from jromance.runs import machine
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.driver import Driver
-from jromance.runs.environments import playing
+from jromance.runs.environments import playing, require_games
 from jromance.runs.folder import Manifest, claim_folder
 from jromance.runs.metrics import Row
 from jromance.runs.monitor import Monitor
@@ -21,7 +21,6 @@ from jromance.runs.results import Run, finish, tidy
 from jromance.runs.trackers import find_trackers
 from jromance.settings.resolving import in_effect
 from jromance.settings.schema import RunSettings
-from jromance_envs import HostedEnv
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +50,8 @@ def launch(
     programs = [Program(stage, plan.seeds) for stage in plan.stages]
     for program in programs:
         machine.require_room(program.shapes, program.stage.name)
-        _require_games(program.stage, len(plan.seeds))
+        stage = program.stage
+        require_games(env, len(plan.seeds), f"{stage.name}.envs", stage.settings.envs)
     manifest = Manifest(
         kind=plan.kind,
         settings=in_effect(plan.settings),
@@ -69,7 +69,13 @@ def launch(
             return tidy(folder)
         first, last = plan.seeds[0], plan.seeds[-1]
         seeds = f"seed {first}" if first == last else f"seeds {first} to {last}"
-        monitor.say(f"{label}, budget {plan.settings.budget}, {seeds}")
+        settings = plan.settings
+        limit = (
+            f"radius {settings.radius:g}"
+            if settings.on_observations
+            else f"budget {settings.budget}"
+        )
+        monitor.say(f"{label}, {limit}, {seeds}")
         monitor.say(f"Device: {manifest.device}\nFolder: {folder.path}")
         referee = Referee(env, policy, plan.seeds)
         driver = Driver(
@@ -86,12 +92,3 @@ def launch(
         monitor.say("Testing")
         finish(folder, *plan.conclude(referee, state, steps))
         return tidy(folder)
-
-
-def _require_games(stage: Stage, seeds: int) -> None:
-    games = seeds * stage.settings.envs
-    if isinstance(stage.env, HostedEnv) and games > stage.env.capacity:
-        raise InputError(
-            f"{seeds} x {stage.name}.envs is {games} games at once, but there are "
-            f"{stage.env.capacity} processes; give --env-option processes={games}, or lower those"
-        )

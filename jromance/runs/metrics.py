@@ -12,7 +12,7 @@ FILE = "metrics.csv"
 COLUMNS = (
     *("seed", "stage", "steps", "win_rate", "mean_return", "attacked_win_rate", "attacked_return"),
     *("team_loss", "attacker_loss", "diversity", "archive_size", "archive_quality"),
-    "lost_episodes",
+    *("pool_size", "lost_episodes"),
 )
 
 

@@ -54,7 +54,7 @@ class Program:
         watched = (
             metrics,
             self.stage.coach.params(state.coach),
-            self.stage.method.attackers(state.method),
+            self.stage.method.roster(state.method),
         )
         finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(watched)]).all()
         return state, metrics | {"finite": finite}

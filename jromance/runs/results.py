@@ -10,15 +10,19 @@ import pandas as pd
 
 from jromance.analysis.curves import draw_curves
 from jromance.attacks.base import Attack
+from jromance.attacks.noise import MODES
 from jromance.attacks.random import RandomAttack
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs import checkpoints, metrics
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import Row
 from jromance_envs import HostedEnv
 
-FIXED_ATTACKS = {"none": Opponent(Attack()), "random": Opponent(RandomAttack())}
+FIXED_ATTACKS = {
+    name: Opponent(attack)
+    for name, attack in {"none": Attack(), "random": RandomAttack(), **MODES}.items()
+}
 RESULTS, CURVES = "results.json", "curves.png"
 
 
@@ -46,26 +50,32 @@ class Run:
         return self.path / CURVES
 
 
+def fixed_attacks(on_observations: bool) -> dict[str, Opponent]:
+    """No attack, and the fixed ones of one kind."""
+    names = ["none", *(MODES if on_observations else ["random"])]
+    return {name: FIXED_ATTACKS[name] for name in names}
+
+
 def result_rows(
-    referee: Referee, team: Any, opponents: dict[str, Opponent], budget: int, episodes: int
+    referee: Referee, team: Any, opponents: dict[str, Opponent], limits: Limits, episodes: int
 ) -> list[Row]:
     """A row per attack and seed."""
     env, rows = referee.env, []
     for name, opponent in opponents.items():
         lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
-        scores = referee.play(team, opponent, budget, episodes, "test")
+        scores = referee.play(team, opponent, limits, episodes, "test")
         extra = {"lost_episodes": env.lost_episodes - lost} if isinstance(env, HostedEnv) else {}
         for seed, won, returns, spent in zip(referee.seeds, *scores, strict=True):
             rows.append(
                 {
                     "attack": name,
-                    "budget": None if opponent.attack == Attack() else budget,
-                    "radius": None,
+                    "budget": limits.budget if opponent.attack.uses_budget else None,
+                    "radius": limits.radius if opponent.attack.uses_radius else None,
                     "seed": seed,
                     "episodes": len(returns),
                     "win_rate": float(won.mean()) if env.spec.can_win else None,
                     "mean_return": float(returns.mean(dtype=float)),
-                    "max_spent": int(spent.max()),
+                    "max_spent": spent.max().item(),
                     **extra,
                 }
             )

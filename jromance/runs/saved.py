@@ -8,18 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import LearnedAttack, feature_size
 from jromance.errors import InputError
 from jromance.learners.team import Team
 from jromance.methods.base import Roster
 from jromance.paths import PathLike, user_path
-from jromance.referee import Opponent
+from jromance.referee import Limits, Opponent
 from jromance.runs import checkpoints
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.environments import MadeEnv, make_env, refuse_code_in
 from jromance.runs.folder import RunFolder, open_folder
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
+from jromance.settings.resolving import resolve
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance_envs import Env
 
@@ -30,6 +32,11 @@ def pack(team: Any, roster: Roster | None, steps: int) -> Arrays:
     """What a run leaves for evaluation and further training. Rows are seeds."""
     arrays = checkpoints.to_arrays(team, "team") | checkpoints.to_arrays(roster, "attackers")
     return arrays | {"steps": np.array([steps], np.int64)}
+
+
+def usual_limits(env_name: str) -> Limits:
+    settings = resolve(TrainSettings, {"env": env_name}, {})
+    return Limits(settings.budget, settings.radius)
 
 
 def digest(arrays: Arrays) -> str:
@@ -74,8 +81,14 @@ class Saved:
     def id(self) -> str:
         return self.folder.manifest.id
 
-    def budget(self, env_name: str) -> int:
-        return self.settings.budget
+    @property
+    def on_observations(self) -> bool:
+        return self.settings.on_observations
+
+    def limits(self, env_name: str) -> Limits:
+        """The run's, and the environment's usual one where the run had none."""
+        own = {name: self.values[name] for name in Limits._fields if name in self.values}
+        return usual_limits(env_name)._replace(**own)
 
     @property
     def seeds(self) -> list[int]:
@@ -110,10 +123,14 @@ class Saved:
         """The attackers: each seed's own, or all seeds' for everyone."""
         if "attackers.present" not in self.arrays:
             raise InputError(
-                f"{self.path} has no learned attackers; an audit or a rarl, rap or romance run does"
+                f"{self.path} has no learned attackers; name an audit, or a run that met some"
             )
         self._require_sizes(env, "attackers")
-        attack = LearnedAttack.for_testing(env.spec.num_agents, self.settings.attacker)
+        attack = (
+            HybridAttack.from_settings(env.spec, self.settings)
+            if self.on_observations
+            else LearnedAttack.for_testing(env.spec.num_agents, self.settings.attacker)
+        )
         size, present = feature_size(env), self.arrays["attackers.present"]
         shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
         roster = Roster(self._restore("attackers.params", shapes, *present.shape), present)

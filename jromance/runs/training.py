@@ -8,13 +8,13 @@ from jromance.learners.team import Team
 from jromance.methods.catalog import training_stages
 from jromance.methods.stage import StageState
 from jromance.paths import PathLike, user_path
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.checkpoints import Arrays
 from jromance.runs.environments import make_env
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
 from jromance.runs.program import new_params
-from jromance.runs.results import FIXED_ATTACKS, Run, result_rows
+from jromance.runs.results import Run, fixed_attacks, result_rows
 from jromance.runs.saved import pack
 from jromance.runs.starting import Start
 from jromance.settings.presets import Values
@@ -59,12 +59,12 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         start_params = start.for_seeds(start_params, seeds)
 
     def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
-        stage, budget, log = stages[-1], settings.budget, settings.log
+        stage, limits, log = stages[-1], Limits(settings.budget, settings.radius), settings.log
         params = stage.coach.params(state.coach)
         own = Opponent(stage.method.test_attack, stage.method.roster(state.method))
-        opponents = dict(FIXED_ATTACKS)
+        opponents = fixed_attacks(settings.on_observations)
         if own.roster is not None:
-            roster = referee.strongest(params, own, budget, log.episodes, settings.attacker.keep)
+            roster = referee.strongest(params, own, limits, log.episodes, settings.keep)
             opponents["own"] = own = own._replace(roster=roster)
         is_hardened = stage.name == "harden"
         teams = (
@@ -75,7 +75,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         rows = [
             {"team": when} | row
             for when, team_params in teams.items()
-            for row in result_rows(referee, team_params, opponents, budget, log.final_episodes)
+            for row in result_rows(referee, team_params, opponents, limits, log.final_episodes)
         ]
         return rows, pack(params, own.roster, steps)
 

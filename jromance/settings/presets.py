@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jromance.settings.schema import AuditSettings, RunSettings
+
 Values = dict[str, Any]
 """Settings by dotted name, such as {"harden.steps": 1e6}."""
 
@@ -61,28 +63,55 @@ PAPER = {
     **_section("attacker", updates=10, batch_windows=8, replay_windows=250),
 }
 
+# Its attacker starts each generation with an empty replay, so generations are few and long.
+OBSERVATIONS = {
+    **_section("harden", attacker_turns=64, team_turns=64),
+    **_section("search", steps=1_048_576, envs=32, attacker_turns=128),
+}
+REAL_GAME_OBSERVATIONS = {
+    **_section("harden", attacker_turns=256, team_turns=256),
+    **_section("search", envs=8, attacker_turns=512),
+    **{"obs_attacker.updates": 2, "hyar.warm_up_turns": 64},
+}
+# ROMAO's 30M steps in 25 rounds, with HyAR's one critic step for each step of the game.
+PAPER_OBSERVATIONS = {
+    **_section("harden", steps=30_720_000, attacker_turns=2400, team_turns=2400, updates=4),
+    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
+    **_section("harden", target_every=50, epsilon_start=0.05, epsilon_end=0.05),
+    **_section("search", steps=614_400, attacker_turns=2400),
+    **_section("obs_attacker", hidden_size=256, updates=256, batch_windows=4, replay_windows=1562),
+    **_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
+    **_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
+    **_section("hyar", latent_size=64, hidden_size=256, layers=2, kl_weight=0.5),
+    **_section("hyar", warm_up_turns=1000, warm_up_updates=10_000, warm_up_learning_rate=1e-4),
+    **_section("hyar", calibration_size=5000),
+}
+
 SMOKE = {
     **_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
     **_both_stages(batch_windows=8, replay_windows=32, epsilon_steps=512),
     **_section("harden", steps=2048, attacker_turns=2),
     **_section("search", steps=1024, envs=8, window=16, attacker_turns=2),
     **_section("attacker", updates=1, batch_windows=2, replay_windows=8),
+    **_section("obs_attacker", updates=2, batch_windows=2, replay_windows=16, pool_size=2),
+    **_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
     **_section("archive", size=4, episodes=2),
     **_section("log", points=2, episodes=8, final_episodes=16),
 }
 
 
-def preset_values(preset: str, env: str, is_audit: bool) -> Values:
-    """The values that `preset` sets on `env`."""
-    family, _, map_name = env.partition("/")
+def preset_values(chosen: RunSettings) -> Values:
+    """The values that the chosen preset sets, for the chosen environment and kind of attack."""
+    family, _, map_name = chosen.env.partition("/")
     values: Values = {"budget": PAPER_BUDGETS[map_name]} if map_name in PAPER_BUDGETS else {}
-    if preset == "paper":
+    if chosen.preset == "paper":
         rate = 4e-4 if map_name in ("2s3z", "3m", "3s_vs_3z") else 2e-4
         # SMAC as the authors ran it does not flag a time-out; the grid does.
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
-        # An audit wants the strongest attackers, so they learn to the end.
-        in_audits = _section("attacker", learning_share=1.0, smoothing=0.0)
-        return values | (in_audits if is_audit else {})
-    return (
-        values | TUNED.get(family, {}) | TUNED.get(env, {}) | (SMOKE if preset == "smoke" else {})
-    )
+        if isinstance(chosen, AuditSettings):  # It wants the strongest attackers.
+            values |= _section("attacker", learning_share=1.0, smoothing=0.0)
+        return values | (PAPER_OBSERVATIONS if chosen.on_observations else {})
+    values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
+    if chosen.on_observations:
+        values |= OBSERVATIONS | (REAL_GAME_OBSERVATIONS if family == "smac" else {})
+    return values | (SMOKE if chosen.preset == "smoke" else {})

@@ -7,18 +7,38 @@ from jromance.errors import InputError
 from jromance.paths import PathLike
 from jromance.settings.presets import Values, preset_values
 from jromance.settings.reading import ENV_OPTIONS, fields, flatten, read_toml, validate
-from jromance.settings.schema import AuditSettings, RunSettings, StageSettings, TrainSettings
+from jromance.settings.schema import (
+    AuditSettings,
+    HardenSettings,
+    RunSettings,
+    SearchSettings,
+    TrainSettings,
+)
 
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
-KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action")
+KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
+CHOICES = ("env", "preset", "method", "kind")  # Other settings' defaults depend on these.
+FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
+FOR_OBSERVATIONS = ("obs_attacker", "hyar")
 UNUSED_BY_METHOD = {
-    "vanilla": ("attacker", "archive", "harden.mixer_sees_budget"),
-    "random": ("attacker", "archive"),
-    "rarl": ("archive", "attacker.population", "attacker.diversity_weight", "attacker.keep"),
-    "rap": ("archive", "attacker.diversity_weight"),
-    "romance": (),
+    # A vanilla run keeps both limits, as the defaults for its tests.
+    "vanilla": (*FOR_ACTIONS, *FOR_OBSERVATIONS),
+    "random": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
+    "rarl": (
+        *("archive", "attacker.population", "attacker.diversity_weight", "attacker.keep"),
+        *("radius", *FOR_OBSERVATIONS),
+    ),
+    "rap": ("archive", "attacker.diversity_weight", "radius", *FOR_OBSERVATIONS),
+    "romance": ("radius", *FOR_OBSERVATIONS),
+    "random-obs": ("budget", *FOR_ACTIONS, *FOR_OBSERVATIONS),
+    "one-agent": ("budget", *FOR_ACTIONS, "hyar", "obs_attacker.pool_size", "obs_attacker.keep"),
+    "romao": ("budget", *FOR_ACTIONS),
+}
+UNUSED_BY_KIND = {
+    "actions": UNUSED_BY_METHOD["romance"],
+    "observations": (*UNUSED_BY_METHOD["romao"], "obs_attacker.pool_noise"),
 }
 UNUSED_BY_LEARNER = {
     "qmix": ("team.qplex_heads",),
@@ -40,7 +60,7 @@ def read_given(
     if direct and from_file.keys() >= in_effect(validate(model, from_file)).keys() - {"init"}:
         # A run's own file spells out every default. Only its departures were anyone's choice;
         # the rest must be free to follow another preset, environment, method or learner.
-        choices = {name: from_file[name] for name in ("env", "preset")}
+        choices = {name: from_file[name] for name in CHOICES if name in from_file}
         usual = flatten(validate(model, _preset(model, choices)).model_dump())
         same_env = direct.get("env", choices["env"]) == choices["env"]
         from_file = {
@@ -71,14 +91,14 @@ def in_effect(settings: RunSettings) -> Values:
 
 def _preset(model: type[RunSettings], values: Values) -> Values:
     chosen, known = validate(model, values), dict(fields(model))
-    preset = preset_values(chosen.preset, chosen.env, is_audit=model is AuditSettings)
+    preset = preset_values(chosen)
     return {name: value for name, value in preset.items() if name in known}
 
 
 def _why_unused(settings: RunSettings, name: str) -> str | None:
-    if not isinstance(settings, TrainSettings):
-        return None
     section = name.partition(".")[0]
+    if not isinstance(settings, TrainSettings):
+        return _why_unused_by(settings, name, kind=UNUSED_BY_KIND)
     if section == "pretrain" and settings.init is not None:
         return (
             f"with init, which skips pre-training; did you mean {name.replace(section, 'harden')}?"
@@ -86,7 +106,12 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
     is_stage_setting = section in ("pretrain", "harden") and name != f"{section}.steps"
     if is_stage_setting and getattr(settings, section).steps == 0:
         return f"while {section}.steps is 0"
-    for kind, table in (("method", UNUSED_BY_METHOD), ("learner", UNUSED_BY_LEARNER)):
+    return _why_unused_by(settings, name, method=UNUSED_BY_METHOD, learner=UNUSED_BY_LEARNER)
+
+
+def _why_unused_by(settings: RunSettings, name: str, **tables: Mapping[str, Any]) -> str | None:
+    section = name.partition(".")[0]
+    for kind, table in tables.items():
         users = [choice for choice, unused in table.items() if not {name, section} & set(unused)]
         if (choice := getattr(settings, kind)) in table.keys() - users:
             return f"with {kind} {choice}; remove it, or choose {' or '.join(users)}"
@@ -95,7 +120,7 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
 
 def _breaches(settings: RunSettings) -> Iterator[str]:
     if isinstance(settings, AuditSettings):
-        yield from _population_breaches(settings, "search", settings.search, True)
+        yield from _attacker_breaches(settings, "search", settings.search)
     elif isinstance(settings, TrainSettings):
         for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
             if stage.replay_windows < stage.envs:
@@ -105,15 +130,20 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
                 yield f"harden.steps is 0, so {settings.method} would never run; use method vanilla"
             if settings.init is not None or settings.pretrain.steps == 0:
                 yield "harden.steps is 0 and there is no pre-training, so nothing would be trained"
-        if settings.method in ("rarl", "rap", "romance"):
-            several = settings.method != "rarl"
-            yield from _population_breaches(settings, "harden", settings.harden, several)
+        yield from _attacker_breaches(settings, "harden", settings.harden)
 
 
-def _population_breaches(
-    settings: RunSettings, name: str, stage: StageSettings, several: bool
+def _attacker_breaches(
+    settings: RunSettings, name: str, stage: HardenSettings | SearchSettings
 ) -> Iterator[str]:
-    population = settings.attacker.population if several else 1
+    method = settings.attacking_method
+    if method in ("one-agent", "romao") and settings.obs_attacker.replay_windows < stage.envs:
+        yield f"obs_attacker.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
+    if method == "romao" and settings.hyar.warm_up_turns > stage.attacker_turns:
+        yield f"hyar.warm_up_turns must fit in {name}.attacker_turns, {stage.attacker_turns}"
+    if method not in ("rarl", "rap", "romance"):
+        return
+    population = 1 if method == "rarl" else settings.attacker.population
     share, left_over = divmod(stage.envs, population)
     if left_over:
         yield (

@@ -25,10 +25,15 @@ Size = Annotated[Count, Field(ge=1, le=4096)]
 Windows = Annotated[Count, Field(ge=1, le=10**6)]
 Steps = Annotated[Count, Field(ge=0, le=10**10)]
 Budget = Annotated[Count, Field(ge=0, le=10**6)]
+Radius = Annotated[Number, Field(ge=0, le=10**6)]
 Episodes = Annotated[Count, Field(ge=1, le=10**7)]
 Optimizer = Annotated[Literal["adam", "rmsprop"], ANY_CASE]
 Learner = Annotated[Literal["qmix", "vdn", "qplex"], ANY_CASE]
-Method = Annotated[Literal["vanilla", "random", "rarl", "rap", "romance"], ANY_CASE]
+Method = Annotated[
+    Literal["vanilla", "random", "rarl", "rap", "romance", "random-obs", "one-agent", "romao"],
+    ANY_CASE,
+]
+OBSERVATION_METHODS = ("random-obs", "one-agent", "romao")
 Preset = Annotated[Literal["default", "paper", "smoke"], ANY_CASE]
 EnvOptions = dict[str, bool | int | float | str]
 
@@ -192,6 +197,74 @@ class ArchiveSettings(Section):
     """That share at the stage's end."""
 
 
+class ObsAttackerSettings(Section):
+    """The learned attacker on observations: TD3, its exploration, and the pool."""
+
+    hidden_size: Size = 128
+    """Units in each of the two hidden layers of the actor and the critics."""
+    updates: Annotated[Count, Field(ge=1, le=10**6)] = 8
+    """Critic steps in an attacker turn; the actor takes half as many."""
+    batch_windows: Size = 16
+    """Windows in a gradient step."""
+    replay_windows: Windows = 2048
+    """Windows that the replay holds. It is emptied in every generation."""
+    learning_rate: Rate = 1e-3
+    """The learning rate of the actor and the critics."""
+    td_lambda: Share = 0.9
+    """0 gives TD3's one-step target."""
+    target_rate: Rate = 0.05
+    """How far the target networks move after each actor step."""
+    saturation_cost: Annotated[Number, Field(ge=0)] = 1e-3
+    """The weight of the actor's mean squared output before its tanh."""
+    noise_start: Annotated[Number, Field(ge=0)] = 1.0
+    """The noise on the latent at a generation's start."""
+    noise_end: Annotated[Number, Field(ge=0)] = 0.1
+    """That noise at the end of the attacker's turns."""
+    random_share: Share = 0.5
+    """The share of episodes with random moves at a generation's start; it falls to 0."""
+    redraw_chance: Share = 0.02
+    """At each step, of drawing the noise or the random move anew."""
+    pool_size: Annotated[Count, Field(ge=1, le=256)] = 32
+    """Past attackers that are kept; the oldest gives way."""
+    pool_noise: Annotated[Number, Field(ge=0)] = 0.0
+    """The noise on their latents while the team trains."""
+    keep: Size = 5
+    """How many of the strongest are saved."""
+
+
+class HyarSettings(Section):
+    """HyAR's latent space for the choice of an agent and a perturbation."""
+
+    embedding_size: Size = 8
+    """The latent's entries for the agent (d1)."""
+    latent_size: Size = 32
+    """The latent's entries for the perturbation (d2)."""
+    hidden_size: Size = 128
+    """Units in the VAE's layers."""
+    layers: Annotated[Count, Field(ge=1, le=16)] = 1
+    """Layers after the product, in the encoder and in the decoder."""
+    kl_weight: Annotated[Number, Field(ge=0)] = 0.1
+    """The weight of the KL term; reconstruction has 2."""
+    dynamics_weight: Annotated[Number, Field(ge=0)] = 1.0
+    """The weight of predicting the change of state."""
+    warm_up_turns: Size = 16
+    """Attacker turns of random moves before anything learns."""
+    warm_up_updates: Annotated[Count, Field(ge=1, le=10**6)] = 3000
+    """Gradient steps after the warm-up."""
+    warm_up_learning_rate: Rate = 2e-3
+    """Their learning rate."""
+    updates: Annotated[Count, Field(ge=0, le=10**6)] = 1
+    """Gradient steps in each later attacker turn."""
+    learning_rate: Rate = 1e-4
+    """Their learning rate."""
+    batch_size: Annotated[Count, Field(ge=2, le=10**5)] = 128
+    """Moves in a gradient step."""
+    calibration_size: Annotated[Count, Field(ge=2, le=10**5)] = 512
+    """Moves from which the latent's bounds are read."""
+    relabel_factor: Annotated[Number, Field(ge=0)] = 5.0
+    """A stored latent is relabelled if its dynamics error is this many times the mean."""
+
+
 class LogSettings(Section):
     """Measuring a run."""
 
@@ -214,13 +287,30 @@ class RunSettings(Section):
     """Tuned values, the paper's, or every stage in seconds."""
     budget: Budget = 8
     """Forced actions per episode."""
+    radius: Radius = 10.0
+    """The L1 bound on a step's perturbation of an observation."""
     discount: Share = 0.99
     """The discount of team and attackers."""
     bootstrap_time_outs: bool = True
     """Value a time-out as if the game went on."""
     attacker: AttackerSettings = AttackerSettings()
     archive: ArchiveSettings = ArchiveSettings()
+    obs_attacker: ObsAttackerSettings = ObsAttackerSettings()
+    hyar: HyarSettings = HyarSettings()
     log: LogSettings = LogSettings()
+
+    @property
+    def attacking_method(self) -> str:
+        """The method whose attackers this run trains."""
+        raise NotImplementedError
+
+    @property
+    def on_observations(self) -> bool:
+        return self.attacking_method in OBSERVATION_METHODS
+
+    @property
+    def keep(self) -> int:
+        return (self.obs_attacker if self.on_observations else self.attacker).keep
 
 
 class TrainSettings(RunSettings):
@@ -240,12 +330,22 @@ class TrainSettings(RunSettings):
     pretrain: PretrainSettings = PretrainSettings()
     harden: HardenSettings = HardenSettings()
 
+    @property
+    def attacking_method(self) -> str:
+        return self.method
+
 
 class AuditSettings(RunSettings):
-    """Evolve attackers against a frozen team."""
+    """Train attackers against a frozen team."""
 
+    kind: Annotated[Literal["actions", "observations"], ANY_CASE] = "actions"
+    """What they attack: observations if --radius is given or the team was hardened so."""
     attacker: AttackerSettings = AttackerSettings(smoothing=0.0, exploration=0.2, batch_windows=16)
     search: SearchSettings = SearchSettings()
+
+    @property
+    def attacking_method(self) -> str:
+        return "romao" if self.kind == "observations" else "romance"
 
 
 class EnvSettings(Section):
@@ -262,5 +362,26 @@ class EvaluateSettings(EnvSettings):
 
     budget: Budget | None = None
     """Forced actions per episode, if not the run's."""
+    radius: Radius | None = None
+    """The L1 bound for attacks on observations, if not the run's."""
     episodes: Episodes = 1024
     """Episodes for each attack and seed."""
+
+
+class DefendSettings(EnvSettings):
+    """Fit the defense module."""
+
+    radius: Annotated[Radius, Field(gt=0)] = 10.0
+    """The largest perturbation that it is shown; the run's, if that has one."""
+    steps: Annotated[Count, Field(ge=1, le=10**9)] = 262_144
+    """Steps of play per seed."""
+    envs: Size = 32
+    """Games played side by side."""
+    hidden_size: Size = 128
+    """Units in each hidden layer."""
+    updates: Size = 8
+    """Gradient steps for every 32 steps of the games."""
+    batch_size: Size = 128
+    """Steps in a gradient step, each with one perturbed agent."""
+    learning_rate: Rate = 2e-3
+    """The first learning rate; it falls linearly to 0."""

@@ -14,10 +14,10 @@ import numpy as np
 import psutil
 import pytest
 
-from jromance.api import InputError, audit, evaluate, train
+from jromance.api import InputError, audit, defend, evaluate, train
 from jromance.attacks.base import Attack
 from jromance.learners.policy import Decision, best_actions
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.rollout import Arena, Sides
 from jromance_envs import EnvError, check_env, make, running
 
@@ -76,7 +76,9 @@ def eventually(condition, seconds=60):
 
 def play(env, episodes):
     with running(env):
-        return Referee(env, Charge(), [0]).play(None, Opponent(Attack()), 0, episodes, "test")
+        return Referee(env, Charge(), [0]).play(
+            None, Opponent(Attack()), Limits(0), episodes, "test"
+        )
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_streams_show_what_the_game_does_even_after_a_test_took_their_games(faul
     collect = jax.jit(lambda games: arena.collect(sides, games, KEY, length + 3))
     with running(env):
         games, first = jax.block_until_ready(collect(arena.start_many(sides, KEY, (1, 2))))
-        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), 0, 3, "test")
+        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 3, "test")
         _, second = jax.block_until_ready(collect(games))
     np.testing.assert_allclose(scores.returns, simulated.reward.sum(), rtol=1e-5)
     for windows, start in ((first, 1), (second, 2)):
@@ -120,7 +122,7 @@ def test_an_abandoned_first_episode_does_not_launch_a_second_game(faults, simula
     env = make("smac/3m", processes=1)
     with running(env):
         jax.block_until_ready(env.step(env.reset(KEY)[0], jnp.ones(3, int), KEY))
-        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), 0, 1, "test")
+        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 1, "test")
     np.testing.assert_allclose(scores.returns, simulated.reward.sum(), rtol=1e-5)
     assert len(list(faults.glob("game-*"))) == 1
 
@@ -209,6 +211,15 @@ def test_romance_trains_through_faults_and_teams_cross_the_bridge(faults, tmp_pa
     (faults / "crash.1").touch()
     (row,) = evaluate(team, "random", env="smac/3m", episodes=5)
     assert (row["episodes"], row["lost_episodes"]) == (5, 1)
+
+
+@pytest.mark.slow
+def test_romao_and_the_defense_run_on_the_bridge(faults, tmp_path):
+    stages = {"pretrain": {"steps": 0}, "harden": {"envs": 4, "steps": 512}}
+    (faults / "disconnect.1").touch()
+    run = train(env="smac/3m", method="romao", out=tmp_path / "run", **stages, **SMALL)
+    assert run.metrics.pool_size.tolist() == [1, 2]
+    assert defend(run, steps=128, batch_size=8)[0]["recall"] is not None
 
 
 @pytest.mark.slow

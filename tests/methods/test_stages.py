@@ -9,13 +9,20 @@ from jromance.learners.mixers import MIXERS
 from jromance.methods.catalog import METHODS
 from jromance.runs.program import Program
 from jromance.runs.training import plan_training
+from jromance.settings.schema import OBSERVATION_METHODS
 
-ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM")
+ACTION_METHODS = ("random", "rarl", "rap", "romance")
+ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM", "smac/3m")
 COMBINATIONS = [
     *itertools.product(["games:Scramble"], METHODS, MIXERS),
-    *itertools.product(ENVS, METHODS, ["qmix"]),
-    *itertools.product(ENVS, ["romance"], ["vdn", "qplex"]),
-    *itertools.product(["smac/3m"], METHODS, ["qmix"]),
+    *itertools.product(ENVS, ["romance", "romao"], ["qmix"]),
+    *(
+        pytest.param(*combination, marks=pytest.mark.slow)
+        for combination in (
+            *itertools.product(ENVS, sorted(METHODS.keys() - {"romance", "romao"}), ["qmix"]),
+            *itertools.product(ENVS, ["romance", "romao"], ["vdn", "qplex"]),
+        )
+    ),
 ]
 
 
@@ -31,7 +38,7 @@ def test_every_method_fits_every_learner_and_environment(env, method, learner):
     )
     after, metrics = jax.eval_shape(stage.generation, state, jax.random.key(0), jnp.int32(0))
     assert layout(after) == layout(state)
-    assert ("attacker_loss" in metrics) == (method in ("rarl", "rap", "romance"))
+    assert ("attacker_loss" in metrics) == (method not in ("vanilla", "random", "random-obs"))
     assert ("archive_size" in metrics) == (method == "romance")
 
 
@@ -46,10 +53,12 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
     program.compile()
     state, _ = program.generation(state, 0)
     # Four turns of 8 games; two turns for each side, with one update in each.
-    assert state.coach.replay.size == 4 * 8
+    assert state.coach.replay.size == (2 if method in ("one-agent", "romao") else 4) * 8
     assert optax.tree.get(state.coach.trainee.optimizer_state, "count") == 2
     views = state.coach.replay.items[1].views
-    assert (views.last_chosen != views.last_executed).any() == (method != "vanilla")
+    assert (views.last_chosen != views.last_executed).any() == (method in ACTION_METHODS)
+    # The team stores what it saw: on the bridge, a clean observation is all zeros and ones.
+    assert (views.observations % 1 != 0).any() == (method in OBSERVATION_METHODS)
     if method in ("rarl", "rap", "romance"):
         assert (optax.tree.get(state.method.trainees.optimizer_state, "count") == 2).all()
 

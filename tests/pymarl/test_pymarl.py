@@ -19,7 +19,7 @@ from jromance.pymarl.checkpoints import write_team
 from jromance.pymarl.layout import ATTACKER, to_pymarl
 from jromance.pymarl.reading import read_tensors
 from jromance.pymarl.writing import write_tensors
-from jromance.referee import Opponent, Referee
+from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.imported import Imported
 from jromance.runs.saved import Saved
 from jromance.runs.training import plan_training
@@ -164,8 +164,8 @@ def test_a_pick_that_changes_nothing_uses_up_an_imported_attackers_budget():
     params = jax.tree.map(lambda leaf: leaf[None, None], attacker([0, 9, 0]))
     opponent = Opponent(ImportedAttack(2, smoothing=0), Roster(params, np.ones((1, 1), bool)))
     referee = Referee(Stuck(), Ordered(), [0])
-    assert referee.play(None, opponent, 3, 8, "test").won.all()
-    assert not referee.play(None, opponent, 4, 8, "test").won.any()
+    assert referee.play(None, opponent, Limits(3), 8, "test").won.all()
+    assert not referee.play(None, opponent, Limits(4), 8, "test").won.any()
 
 
 def test_attackers_come_as_a_file_or_a_folder(tiny_run, tmp_path):

@@ -75,3 +75,12 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
         evaluate(found)
     with pytest.raises(InputError, match="no learned attackers"):
         evaluate(team, team)
+
+
+@pytest.mark.slow
+def test_a_radius_makes_an_audit_attack_observations(team, tmp_path):
+    found = audit(team, radius=3, preset="smoke", out=tmp_path, quiet=True)
+    modes = ["obs-mode1", "obs-mode2", "obs-mode3"]
+    assert [row["attack"] for row in found.results] == ["none", *modes, "fresh-obs"]
+    assert 2.99 < score(found, "fresh-obs", "max_spent") <= 3
+    assert evaluate(team, found, radius=0, episodes=8)[0]["win_rate"] == 1

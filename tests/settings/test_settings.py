@@ -2,8 +2,9 @@ import pytest
 import tomli_w
 
 from jromance.errors import InputError
+from jromance.methods.catalog import METHODS
 from jromance.runs.training import plan_training
-from jromance.settings.presets import PAPER, SMOKE, TUNED
+from jromance.settings.presets import OBSERVATIONS, PAPER, PAPER_OBSERVATIONS, SMOKE, TUNED
 from jromance.settings.reading import fields, nest
 from jromance.settings.resolving import in_effect, read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
@@ -67,6 +68,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, typed):
         ("seeds = true", "seeds cannot be True"),
         ("seeds = 1.5", "seeds cannot be 1.5"),
         ("budget = -1", "budget cannot be -1"),
+        ('method = "romao"\nradius = -1', "radius cannot be -1"),
+        ('method = "romao"\nradius = inf', "radius cannot be inf"),
+        ('method = "romao"\nradius = nan', "radius cannot be nan"),
+        ('method = "romao"\nbudget = 2', "budget has no effect with method romao"),
+        ("radius = 5", "radius has no effect with method romance.*romao"),
+        ('method = "one-agent"\nhyar.layers = 2', "no effect with method one-agent.*romao"),
+        ('method = "romao"\nharden.attacker_turns = 8', "hyar.warm_up_turns must fit"),
         ("discount = nan", "discount cannot be nan"),
         ('method = "rap"\narchive.size = 3', "archive.size has no effect with method rap.*romance"),
         ('method = "rarl"\nattacker.population = 2', "no effect with method rarl"),
@@ -88,7 +96,7 @@ def test_bad_settings_are_refused_in_one_line(tmp_path, content, message):
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("method", ["vanilla", "random", "rarl", "rap", "romance"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("preset", ["default", "paper", "smoke"])
 def test_a_saved_config_is_valid_input(tmp_path, method, preset):
     saved = in_effect(
@@ -110,7 +118,7 @@ def test_an_audit_never_smooths_or_stops_early_by_preset():
 
 def test_presets_name_real_settings():
     known = dict(fields(TrainSettings)) | dict(fields(AuditSettings))
-    for preset in (PAPER, SMOKE, *TUNED.values()):
+    for preset in (PAPER, PAPER_OBSERVATIONS, OBSERVATIONS, SMOKE, *TUNED.values()):
         assert preset.keys() <= known.keys()
 
 

@@ -121,7 +121,7 @@ class Smac(HostedEnv):
     def _read(self, answer: Answer | None) -> tuple[np.ndarray, TimeStep]:
         fields = {"episode": NO_EPISODE, "action_mask": True}
         fields |= answer or {"truncated": True, "dropped": True}
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.full(like.shape, fields.get(name, 0), like.dtype)
             for name, like in self._shapes._asdict().items()
             if like is not None

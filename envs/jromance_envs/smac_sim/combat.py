@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jromance_envs.smac_sim.battle import (
     NO_TARGET,
@@ -56,7 +57,7 @@ def fire(tables: Tables, units: Units, aim: Aim, luck: Array) -> Units:
 def land_hits(tables: Tables, units: Units) -> Units:
     """Deal the damage that arrives in this beat."""
 
-    def arrives(delay: Array | float) -> Array:
+    def arrives(delay: ArrayLike) -> Array:
         since = units.shot_ages - tables.wind_up - units.shot_flights - delay
         return (since > 0) & (since <= TICKS_PER_BEAT) & (units.shot_targets >= 0)
 

@@ -35,7 +35,7 @@ def start(tables: Tables, key: Array) -> Battle:
     zeros, no_targets = jnp.zeros(count), jnp.full(count, NO_TARGET, jnp.int32)
     units = Units(
         # The first observation comes a tick after the enemy sets off.
-        positions=tables.spawns + velocities,
+        positions=velocities + tables.spawns,
         velocities=velocities,
         health=jnp.asarray(tables.health),
         shields=jnp.asarray(tables.shield),

@@ -103,7 +103,7 @@ def formation(units: Sequence[Unit]) -> np.ndarray:
     return spots
 
 
-def _spot_order(spot: tuple[int, int]) -> tuple[int, float]:
+def _spot_order(spot: tuple[int, ...]) -> tuple[int, float]:
     """Nearest first; among equals, anticlockwise from the south."""
     x, y = spot
     return x * x + y * y, math.atan2(x, -y) % math.tau

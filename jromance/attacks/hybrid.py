@@ -1,0 +1,73 @@
+"""ROMAO's attacker: an actor that picks a latent, which decodes to a victim and a perturbation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.hyar import Hyar, to_direction
+from jromance.attacks.learned import features
+from jromance.learners.layers import apply, dense
+from jromance.settings.schema import RunSettings
+from jromance_envs import EnvSpec
+
+
+class Perceptron(nn.Module):
+    hidden_size: int
+    output_size: int
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        for layer in range(2):
+            inputs = nn.relu(dense(inputs, self.hidden_size, f"hidden_{layer}"))
+        return dense(inputs, self.output_size, "head")
+
+
+@dataclass(frozen=True)
+class HybridAttack(Attack):
+    """Params: "actor" and "hyar". Without HyAR, the latent is the shape and agent 0 the victim."""
+
+    hidden_size: int
+    observation_size: int
+    hyar: Hyar | None
+
+    @classmethod
+    def from_settings(cls, spec: EnvSpec, settings: RunSettings) -> "HybridAttack":
+        hyar = Hyar(spec.num_agents, spec.observation_size, settings.hyar)
+        is_hybrid = settings.attacking_method != "one-agent"
+        hidden_size = settings.obs_attacker.hidden_size
+        return cls(hidden_size, spec.observation_size, hyar if is_hybrid else None)
+
+    @property
+    def latent_size(self) -> int:
+        return self.hyar.latent_size if self.hyar else self.observation_size
+
+    @property
+    def actor(self) -> Perceptron:
+        return Perceptron(self.hidden_size, self.latent_size)
+
+    def init_params(self, key: Array, feature_size: int) -> Any:
+        actor = self.actor.init(key, jnp.zeros(feature_size))["params"]
+        return self.join(actor, self.hyar and self.hyar.init_params(key, feature_size))
+
+    def join(self, actor: Any, hyar: Any) -> Any:
+        return {"actor": actor, "hyar": self.hyar.for_play(hyar) if self.hyar else None}
+
+    def perturb_observations(
+        self, params: Any, carry: Any, scene: Scene, key: Array
+    ) -> tuple[Any, Perturbation]:
+        inputs = features(scene)
+        victim, shape = self.decode(params, inputs, self.latent(params["actor"], inputs))
+        return carry, Perturbation(victim, scene.radius * to_direction(shape))
+
+    def latent(self, actor: Any, features: Array) -> Array:
+        return jax.nn.tanh(apply(self.actor, actor, features))
+
+    def decode(self, params: Any, features: Array, latent: Array) -> tuple[Array, Array]:
+        if self.hyar is None:
+            return jnp.int32(0), latent
+        return self.hyar.decode(params["hyar"], features, latent)

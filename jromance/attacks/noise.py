@@ -1,0 +1,78 @@
+"""Attacks on observations that need no training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import Attack, Perturbation, Scene
+
+
+@dataclass(frozen=True)
+class RovingNoise(Attack):
+    """ROMAO's Mode 1: uniform noise on a new random agent at every step."""
+
+    def perturb_observations(
+        self, params: Any, carry: Any, scene: Scene, key: Array
+    ) -> tuple[Any, Perturbation]:
+        agents, size = scene.timestep.observations.shape
+        draws = jax.random.uniform(key, (1 + size,))
+        return carry, Perturbation(_pick(draws[0], agents), _noise(draws[1:], scene.radius))
+
+
+@dataclass(frozen=True)
+class SteadyNoise(Attack):
+    """Mode 2: fresh uniform noise at every step, on one random agent for the whole episode."""
+
+    def init(self, params: Any, key: Array) -> Array:
+        return jax.random.uniform(key)
+
+    def perturb_observations(
+        self, params: Any, carry: Array, scene: Scene, key: Array
+    ) -> tuple[Array, Perturbation]:
+        agents, size = scene.timestep.observations.shape
+        offset = _noise(jax.random.uniform(key, (size,)), scene.radius)
+        return carry, Perturbation(_pick(carry, agents), offset)
+
+
+@dataclass(frozen=True)
+class Spike(Attack):
+    """Mode 3: the whole radius is added to one random entry of one agent, for the whole episode."""
+
+    def init(self, params: Any, key: Array) -> Array:
+        return jax.random.uniform(key, (2,))
+
+    def perturb_observations(
+        self, params: Any, carry: Array, scene: Scene, key: Array
+    ) -> tuple[Array, Perturbation]:
+        agents, size = scene.timestep.observations.shape
+        offset = scene.radius * jax.nn.one_hot(_pick(carry[1], size), size)
+        return carry, Perturbation(_pick(carry[0], agents), offset)
+
+
+MODES = {"obs-mode1": RovingNoise(), "obs-mode2": SteadyNoise(), "obs-mode3": Spike()}
+
+
+def any_direction(key: Array, size: int) -> Array:
+    """A vector of L1 norm 1, on anything from one entry to all of them.
+
+    About a fifth have one entry; beyond that, each doubling of their number is equally likely.
+    """
+    draws = jax.random.uniform(key, (1 + 2 * size,))
+    ranks, values = draws[1 : 1 + size], 2 * draws[1 + size :] - 1
+    density = size ** (1.25 * draws[0] - 1.25)
+    return _scaled(jnp.where((ranks < density) | (ranks == ranks.min()), values, 0), 1.0)
+
+
+def _pick(uniform: Array, count: int) -> Array:
+    return jnp.minimum(uniform * count, count - 1).astype(jnp.int32)
+
+
+def _noise(uniforms: Array, radius: Array | float) -> Array:
+    return _scaled(2 * uniforms - 1, radius)
+
+
+def _scaled(vector: Array, norm: Array | float) -> Array:
+    return vector * (norm / jnp.maximum(jnp.abs(vector).sum(), 1e-12))

@@ -1,0 +1,39 @@
+"""Fit ROMAO's defense module for a team, which stays as it is."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+from jromance import cli
+from jromance.settings.schema import DefendSettings
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.Parser("defend", __doc__)
+    parser.add_team()
+    parser.add_argument("--out", metavar="DIR", help="A new or empty folder. (TEAM/defense)")
+    parser.add_argument("--json", action="store_true", help="Print a row per test mode and seed.")
+    parser.add_settings(DefendSettings)
+    given = parser.read(argv)
+    as_json = given.pop("json", False)
+
+    import pandas as pd
+
+    from jromance.api import defend
+
+    rows = defend(**given)
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    place = ["--env", given["env"]] if "env" in given else []
+    where = [given["out"]] if "out" in given else []
+    command = cli.command_line(
+        "evaluate", given["team"], *place, "--attack", "none", "obs-mode3", "--defense", *where
+    )
+    print("The detector, on steps that it was not fitted on:")
+    print(pd.DataFrame(rows).round(3).to_string(index=False))
+    print(f"Next, play the team behind it:\n  {command}")
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(main))

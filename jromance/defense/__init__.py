@@ -1,0 +1,1 @@
+"""ROMAO's defense module: detect a perturbed observation, and rebuild it."""

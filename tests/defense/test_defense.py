@@ -1,0 +1,100 @@
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from games import Gauges, Jumpy
+from helpers import contents
+from jromance.api import InputError, defend, evaluate, export
+from jromance.attacks.base import Attack
+from jromance.attacks.noise import Spike
+from jromance.compiling import jit
+from jromance.defense.fitting import Fitter
+from jromance.defense.module import Defended, Defense
+from jromance.referee import Limits, Opponent, Referee
+from jromance.runs.saved import Saved
+from jromance.settings.schema import DefendSettings
+
+KEY = jax.random.key(0)
+DEFENSE = Defense(Gauges().spec, 32)
+QUICK = {"steps": 2048, "envs": 4, "hidden_size": 16, "batch_size": 32}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    settings = DefendSettings(radius=2, steps=16_384, envs=8, batch_size=64)
+    return jit(Fitter(Gauges(), Jumpy(), DEFENSE, settings).fit)(None, KEY)
+
+
+def test_the_detector_finds_the_victim(fitted):
+    right, flagged, perturbed = np.array(fitted[1]).T
+    assert (perturbed == 16 * 8 * 32).all()
+    assert (right / flagged > 0.98).all()
+    assert (right / perturbed > 0.98).all()
+
+
+def test_the_team_gets_back_what_the_attack_took(fitted):
+    params = (None, jax.tree.map(lambda leaf: leaf[None], fitted[0]))
+
+    def mean_return(policy, team, attack):
+        referee = Referee(Gauges(), policy, [0])
+        return referee.play(team, Opponent(attack), Limits(radius=2), 512, "test").returns.mean()
+
+    assert mean_return(Jumpy(), None, Spike()) == pytest.approx(4 * 17 / 18, abs=0.1)
+    assert mean_return(Defended(Jumpy(), DEFENSE), params, Spike()) == 4
+    assert mean_return(Defended(Jumpy(), DEFENSE), params, Attack()) == 4
+
+
+def test_an_agent_hears_only_the_teammates_in_view(fitted):
+    seen = jax.random.uniform(KEY, (3, 6), minval=-0.1, maxval=0.1)
+    visible = jnp.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], bool)
+    before, after = (DEFENSE.judge(fitted[0], one, visible) for one in (seen, seen.at[2].mul(-1)))
+    assert (before.rebuilt != after.rebuilt).any(-1).tolist() == [False, True, True]
+    assert (before.logits != after.logits).tolist() == [False, True, True]
+
+
+def test_it_is_saved_with_the_run_and_switched_on_in_evaluate(tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    with pytest.raises(InputError, match="holds no defense; fit one with"):
+        evaluate(run, defense=True)
+    before, rows = contents(run), defend(run, **QUICK)
+    assert [(row["attack"], row["seed"]) for row in rows[-2:]] == [
+        ("obs-mode3", 0),
+        ("obs-mode3", 1),
+    ]
+    assert before.items() < contents(run).items()
+    assert defend(run, **QUICK) == rows
+    with pytest.raises(InputError, match="holds another defense"):
+        defend(run, radius=3, **QUICK)
+
+    moved = run.rename(tmp_path / "moved")
+    row = evaluate(moved, "obs-mode3", defense=True, radius=2.5, episodes=16)[0]
+    assert (row["defense"], row["budget"], row["radius"], row["max_spent"]) == (
+        True,
+        None,
+        2.5,
+        2.5,
+    )
+    with pytest.raises(InputError, match="fitted for another team"):
+        evaluate(export(moved)[0], env="games:Bridge", defense=moved / "defense")
+
+
+@pytest.mark.slow
+def test_it_wraps_an_imported_team(tiny_run, tmp_path):
+    team, where = export(tiny_run, tmp_path / "th")[0], tmp_path / "shield"
+    assert len(defend(team, where, env="games:Bridge", **QUICK)) == 3
+    assert evaluate(team, "obs-mode1", where, env="games:Bridge", episodes=4)[0]["defense"]
+
+
+def test_a_romao_run_of_format_1_opens_with_its_attackers_and_its_defense():
+    run = Path(__file__).parents[1] / "data" / "format-1-romao"
+    saved = json.loads((run / "results.json").read_text())[-1]
+    (row,) = evaluate(run, run, episodes=saved["episodes"])
+    assert (row["mean_return"], row["radius"]) == (pytest.approx(saved["mean_return"]), 10)
+    assert evaluate(run, "none", defense=True, episodes=2)[0]["defense"]
+    with pytest.raises(InputError, match="made for games:Bridge, cannot play"):
+        Saved.load(run).opponent(Gauges(), pooled=True)
