@@ -1,4 +1,4 @@
-"""HyAR (Li et al., 2022): a latent space for the hybrid action (victim, perturbation).
+"""HyAR (Li et al., 2021): a latent space for the hybrid action (victim, perturbation).
 
 A latent is [e, u] in [-1, 1]. The embedding e names the victim, and u is the VAE's z, rescaled by
 the latent space constraint. The VAE works on a `shape` in place of the perturbation: a vector
