@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 import sys
 import typing
@@ -70,6 +71,8 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, argv: Sequence[str] | None) -> dict[str, Any]:
         words = [_respell(word) for word in (sys.argv[1:] if argv is None else argv)]
+        # argparse would take -1e3 for a flag, and hide the real fault.
+        words = [f" {word}" if re.fullmatch(r"-(inf|[\d.]+e.*)", word) else word for word in words]
         flags = [flag for action in self._actions for flag in action.option_strings]
         for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
             if flag not in flags and flag != "--":

@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         action="extend",
         metavar="A",
         help="none, random, obs-mode1, obs-mode2, obs-mode3, a run or audit with attackers, or "
-        "attackers' .th files. (none random)",
+        "attackers' .th files. (none, and the fixed attacks of the run's kind)",
     )
     parser.add_argument(
         "--defense",

@@ -15,7 +15,7 @@ from jromance.keys import seed_keys
 from jromance.learners.policy import Policy
 from jromance.methods.base import Roster
 from jromance.rollout import Arena, Frame, Sides
-from jromance_envs.contract import Env, HostedEnv, require_sound
+from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
 
@@ -69,11 +69,11 @@ class Referee:
         """
         assert opponent.roster is not None
         roster = jax.device_get(opponent.roster)
-        seeds, size = roster.present.shape
+        seeds, size = len(roster.present), 1 + np.flatnonzero(roster.present.any(0))[-1]
         slots, numbers = np.divmod(np.arange(size * episodes), episodes)
         scores = self._play(team, opponent, limits, numbers, slots[None], "ranking")
         wins, returns = (score.reshape(seeds, size, -1).mean(-1) for score in scores[:2])
-        order = np.lexsort((returns, wins, ~roster.present))[:, :count]
+        order = np.lexsort((returns, wins, ~roster.present[:, :size]))[:, :count]
         return jax.tree.map(lambda leaf: leaf[np.arange(seeds)[:, None], order], roster)
 
     def _play(
@@ -88,17 +88,17 @@ class Referee:
         params = jax.device_get(opponent.roster.params) if opponent.roster else None
         keys, program = seed_keys(self.seeds, purpose), self._program(opponent.attack)
         rows = np.arange(len(self.seeds))[:, None]
-        typed = np.int32(limits.budget), np.float32(limits.radius)
+        typed = np.int32(limits.budget), _rounded_down(limits.radius)
 
         def play_batch(first: int) -> Any:
             batch = np.arange(first, min(first + BATCH, len(numbers)))
             if not isinstance(self.env, HostedEnv):  # There, spare episodes would cost real time.
                 batch = np.pad(batch, (0, BATCH - len(batch)), "edge")
             attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
-            return jax.device_get(program(team, attackers, keys, typed, numbers[batch]))
+            inputs = team, attackers, keys, typed, numbers[batch]
+            return jax.device_get(run_in(self.env, lambda: program(*inputs)))
 
         batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
-        require_sound(self.env)
         return Scores(
             *(np.hstack(parts)[:, : len(numbers)] for parts in zip(*batches, strict=True))
         )
@@ -118,3 +118,9 @@ class Referee:
 
         over_episodes = jax.vmap(episode, (None, 0, None, None, 0))
         return jit(jax.vmap(over_episodes, (0, 0, 0, None, None)))
+
+
+def _rounded_down(radius: float) -> np.float32:
+    """The nearest float32 could lie outside the radius."""
+    nearest = np.float32(radius)
+    return np.nextafter(nearest, np.float32(0)) if float(nearest) > radius else nearest

@@ -55,6 +55,7 @@ def test_audit_writes_the_same_rows(tiny_run, tmp_path, capsys):
         (["train", "--budjet", "3"], "did you mean --budget"),
         (["train", "--population", "3"], "did you mean --attacker.population"),
         (["train", "--budget", "-1"], "budget cannot be"),
+        (["train", "--method", "romao", "--radius", "-1e3"], "greater than or equal to 0"),
         (["train", "--env", "smax/MMM"], "smac-sim/MMM"),
         (["train", "--env-option", "prey"], "NAME=VALUE"),
         (["train", "--config", "absent.toml"], "cannot read absent.toml"),

@@ -13,7 +13,7 @@ from jromance_envs.contract import (
     EnvSpec,
     HostedEnv,
     TimeStep,
-    require_sound,
+    run_in,
     running,
 )
 
@@ -23,9 +23,9 @@ def check_env(env: Env, *, episodes: int = 16, seed: int = 0) -> None:
     check_shapes(env)
     episodes = min(episodes, env.capacity) if isinstance(env, HostedEnv) else episodes
     keys = jax.random.split(jax.random.key(seed), episodes)
+    play = jax.jit(jax.vmap(lambda key: _random_episode(env, key)))
     with running(env):
-        steps = jax.device_get(jax.jit(jax.vmap(lambda key: _random_episode(env, key)))(keys))
-    require_sound(env)
+        steps = jax.device_get(run_in(env, lambda: play(keys)))
     _require(steps.done.any(axis=1).all(), "an episode outlasts spec.max_steps")
     _require(not steps.done[:, 0].any(), "reset returns a finished episode")
     _require((steps.reward[:, 0] == 0).all(), "reset returns a reward other than 0")

@@ -2,11 +2,13 @@
 
 import abc
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jax import Array
+
+Result = TypeVar("Result")
 
 
 class EnvError(ValueError):
@@ -101,8 +103,8 @@ class HostedEnv(abc.ABC):
         """Raise `EnvError` if the game cannot be played here."""
 
     @abc.abstractmethod
-    def check(self) -> None:
-        """Raise `EnvError` if the game has failed for good. Call it before trusting a result."""
+    def run(self, program: Callable[[], Result]) -> Result:
+        """Wait for a program that plays here. Raise `EnvError` if the game failed for good."""
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -118,7 +120,6 @@ def running(env: Env) -> Iterator[None]:
         yield
 
 
-def require_sound(env: Env) -> None:
-    """Raise the error, if any, that a hosted environment met inside a compiled program."""
-    if isinstance(env, HostedEnv):
-        env.check()
+def run_in(env: Env, program: Callable[[], Result]) -> Result:
+    """Call a compiled program that plays `env`. Errors cannot pass through one by themselves."""
+    return env.run(program) if isinstance(env, HostedEnv) else program()

@@ -2,7 +2,7 @@
 
 A latent is [e, u] in [-1, 1]. The embedding e names the victim, and u is the VAE's z, rescaled by
 the latent space constraint. The VAE works on a `shape` in place of the perturbation: a vector
-with a mean square of 1, whose signed squares are the perturbation's entries. Dense and
+with a mean square of 1, whose signed powers are the perturbation's entries. Dense and
 one-entry perturbations are then equally large to its loss, which keeps it from ignoring z.
 """
 
@@ -17,7 +17,9 @@ from jax import Array
 from jromance.learners.layers import apply, dense
 from jromance.settings.schema import HyarSettings
 
+SHARPNESS = 6  # At 2, the decoder's small errors in other entries take most of the radius.
 CENTRAL_SHARE = 96
+LEAST_GAP = 1.0
 RELABEL_NOISE, NOISE_CLIP = 0.1, 0.5
 
 
@@ -35,11 +37,17 @@ class Moves(NamedTuple):
 
 def to_direction(shapes: Array) -> Array:
     """The perturbation of L1 norm 1 that a shape stands for."""
-    return shapes * jnp.abs(shapes) / jnp.maximum((shapes**2).sum(-1, keepdims=True), 1e-12)
+    peaks = jnp.maximum(jnp.abs(shapes).max(-1, keepdims=True), 1e-12)
+    weights = (shapes / peaks) ** SHARPNESS
+    return jnp.sign(shapes) * weights / jnp.maximum(weights.sum(-1, keepdims=True), 1)
 
 
 def to_shape(directions: Array) -> Array:
-    return jnp.sign(directions) * jnp.sqrt(jnp.abs(directions) * directions.shape[-1])
+    return standardised(jnp.sign(directions) * jnp.abs(directions) ** (1 / SHARPNESS))
+
+
+def standardised(shapes: Array) -> Array:
+    return shapes / jnp.maximum(jnp.sqrt((shapes**2).mean(-1, keepdims=True)), 1e-12)
 
 
 class Trunk(nn.Module):
@@ -137,7 +145,7 @@ class Hyar:
             + self.settings.kl_weight * divergence.mean(-1)
             + self.settings.dynamics_weight * ((changes - moves.changes) ** 2).mean(-1)
         )
-        return _mean(losses, moves.is_step)
+        return _mean(losses, moves.is_step) + self._crowding(params)
 
     def calibrate(self, params: Any, moves: Moves, key: Array) -> Any:
         """The latent space constraint: u spans the central 96% of the codes of real moves."""
@@ -169,6 +177,12 @@ class Hyar:
 
     def _rows(self, params: Any, victims: Array) -> Array:
         return jax.nn.one_hot(victims, self.num_agents) @ jnp.tanh(params["table"])
+
+    def _crowding(self, params: Any) -> Array:
+        """Where the victim hardly shows in the next state, nothing else keeps the rows apart."""
+        rows = jnp.tanh(params["table"])
+        squared_gaps = ((rows[:, None] - rows[None]) ** 2).sum(-1)
+        return jnp.triu(nn.relu(LEAST_GAP**2 - squared_gaps), 1).sum()
 
     def _nearest(self, params: Any, embeddings: Array) -> Array:
         rows = jnp.tanh(params["table"])

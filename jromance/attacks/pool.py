@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
-from jromance.attacks.hyar import to_direction, to_shape
+from jromance.attacks.hyar import standardised, to_direction, to_shape
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import features
 from jromance.attacks.noise import any_direction
@@ -74,12 +74,13 @@ class PoolAttack(Attack):
             lambda rows: rows[row] if len(rows) > 1 else rows[0], params.attackers
         )
         inputs = features(scene)
-        latent = self.attack.latent(attacker["actor"], inputs) + params.noise * whim.noise
-        latent = latent.clip(-1, 1)
+        # From episode to episode, a pool member ranges from itself to a distant relative.
+        noise = whim.noise * params.noise * jnp.where(params.is_learners_turn, 1, carry.luck)
+        latent = (self.attack.latent(attacker["actor"], inputs) + noise).clip(-1, 1)
         victim, shape = self.attack.decode(attacker, inputs, latent)
         is_random = carry.luck < params.random_share
         victim = jnp.where(is_random, whim.victim, victim)
-        shape = jnp.where(is_random, whim.shape, to_shape(to_direction(shape)))
+        shape = jnp.where(is_random, whim.shape, standardised(shape))
         play = Play(carry.member, carry.luck, whim, latent, victim, shape, is_random)
         return play, Perturbation(victim, scene.radius * to_direction(shape))
 

@@ -57,11 +57,10 @@ def team_params(team: Team, agent: Tensors, mixer: Tensors | None, folder: Path)
 
 
 def write_team(folder: Path, team: Team, params: Any) -> None:
-    layout = mixer_layout(team.learner, team.settings.qplex_heads)
-    files = {
-        AGENT_FILE: to_pymarl(params["agent"], AGENT),
-        MIXER_FILE: to_pymarl(params["mixer"], layout),
-    }
+    files = {AGENT_FILE: to_pymarl(params["agent"], AGENT)}
+    if "mixer" in params:
+        layout = mixer_layout(team.learner, team.settings.qplex_heads)
+        files[MIXER_FILE] = to_pymarl(params["mixer"], layout)
     folder.mkdir()
     for name, tensors in files.items():
         write_tensors(folder / name, tensors)

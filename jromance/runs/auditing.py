@@ -10,7 +10,7 @@ from jromance.methods.stage import StageState
 from jromance.paths import PathLike
 from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.checkpoints import Arrays
-from jromance.runs.imported import load_team
+from jromance.runs.imported import implies_observations, load_team
 from jromance.runs.launching import Plan, launch
 from jromance.runs.metrics import Row
 from jromance.runs.results import Run, fixed_attacks, result_rows
@@ -40,8 +40,7 @@ def audit(
     env, env_values = saved.make_env(values)
     networks, params = saved.team(env)
     inherited = saved.limits(env_values["env"])._asdict()
-    is_implied = "radius" in values or (saved.on_observations and "budget" not in values)
-    inherited["kind"] = "observations" if is_implied else "actions"
+    inherited["kind"] = "observations" if implies_observations(saved, values) else "actions"
     settings = resolve(AuditSettings, values | env_values, inherited)
     stage = audit_stage(env, networks, settings)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from jromance.attacks.noise import MODES
@@ -16,15 +17,15 @@ from jromance.keys import seed_keys
 from jromance.learners.policy import Policy
 from jromance.paths import PathLike, user_path
 from jromance.runs import checkpoints
-from jromance.runs.environments import playing, require_games
+from jromance.runs.environments import playing, require_games, require_made_for
 from jromance.runs.folder import FORMAT_VERSION
-from jromance.runs.imported import Imported, load_team
+from jromance.runs.imported import Imported, load_team, output_folder
 from jromance.runs.metrics import Row
 from jromance.runs.saved import Saved
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import DefendSettings
 from jromance_envs import Env, HostedEnv
-from jromance_envs.contract import require_sound
+from jromance_envs.contract import run_in
 
 FOLDER, RECORD, WEIGHTS = "defense", "defense.json", "weights"
 
@@ -51,7 +52,7 @@ def defend(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Ro
         usual["envs"] = max(env.capacity // len(saved.seeds), 1)
     settings = validate(DefendSettings, usual | values | env_values)
     require_games(env, len(saved.seeds), "envs", settings.envs)
-    out = saved.path / FOLDER if out is None else user_path(out)
+    out = output_folder(saved, FOLDER, out).resolve()
     if (out / RECORD).exists():
         record = _read_record(out)
         if (record.team_digest, record.settings) == (saved.team_digest, settings):
@@ -62,10 +63,9 @@ def defend(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Ro
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as aside, playing(env):
         fitter = Fitter(env, networks.policy, Defense(env.spec, settings.hidden_size), settings)
-        keys = seed_keys(saved.seeds, FOLDER)
-        weights, counts = jax.device_get(jit(jax.vmap(fitter.fit))(params, keys))
-        require_sound(env)
-        if not all(jax.numpy.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
+        fit, keys = jit(jax.vmap(fitter.fit)), seed_keys(saved.seeds, FOLDER)
+        weights, counts = jax.device_get(run_in(env, lambda: fit(params, keys)))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
             raise DivergedError("the defense gave a NaN or an infinity; lower its learning_rate")
         rows = [
             _row(mode, settings.radius, seed, *counts[row, column].tolist())
@@ -81,15 +81,21 @@ def defend(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Ro
 
 
 def defended(
-    saved: Saved | Imported, env: Env, policy: Policy, params: Any, where: PathLike | bool
+    saved: Saved | Imported,
+    env: Env,
+    policy: Policy,
+    params: Any,
+    where: PathLike | bool,
+    implied_env: str | None,
 ) -> tuple[Policy, Any]:
     """The team behind the defense in the folder `where`; True means its own."""
     folder = saved.path / FOLDER if isinstance(where, bool) else user_path(where)
     if not (folder / RECORD).is_file():
-        raise InputError(f"{folder} holds no defense; fit one with `jromance defend {saved.path}`")
+        raise InputError(f"{folder} holds no defense; fit one with the command `defend`")
     record = _read_record(folder)
     if record.team_digest != saved.team_digest:
         raise InputError(f"the defense in {folder} was fitted for another team")
+    require_made_for(f"the defense in {folder} was", str(record.settings.env), implied_env)
     defense, arrays = (
         Defense(env.spec, record.settings.hidden_size),
         checkpoints.load(folder / WEIGHTS),

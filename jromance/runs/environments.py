@@ -59,6 +59,17 @@ def require_games(env: Env, seeds: int, setting: str, per_seed: int) -> None:
         )
 
 
+def require_made_for(subject: str, made_for: str, implied_env: str | None) -> None:
+    """`implied_env` is the environment's name, unless the user chose it.
+
+    Two maps can have the same sizes, and another map's attackers would flatter the team.
+    """
+    if implied_env not in (None, made_for):
+        raise InputError(
+            f"{subject} made for {made_for}; to play on {implied_env} anyway, name it with --env"
+        )
+
+
 def refuse_code_in(folder: Path, env_name: str) -> None:
     """A run folder may come from anyone: never import a module that lies in it."""
     module, is_custom, _ = env_name.partition(":")

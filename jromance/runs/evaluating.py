@@ -9,21 +9,19 @@ from jromance.learners.policy import Policy
 from jromance.paths import PathLike, user_path
 from jromance.referee import Opponent, Referee
 from jromance.runs.defending import defended
-from jromance.runs.environments import playing
-from jromance.runs.imported import imported_opponent, is_pymarl, load_team
+from jromance.runs.environments import playing, require_made_for
+from jromance.runs.imported import implies_observations, imported_opponent, is_pymarl, load_team
 from jromance.runs.metrics import Row
-from jromance.runs.results import FIXED_ATTACKS, result_rows
+from jromance.runs.results import FIXED_ATTACKS, fixed_attacks, result_rows
 from jromance.runs.saved import Saved
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EvaluateSettings
 from jromance_envs import Env
 
-DEFAULT_ATTACKS = ("none", "random")
-
 
 def evaluate(
     team: PathLike,
-    attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS,
+    attacks: PathLike | Sequence[PathLike] | None = None,
     defense: PathLike | bool = False,
     **given: Any,
 ) -> list[Row]:
@@ -39,7 +37,7 @@ def evaluate(
 
 def evaluate_with_env(
     team: PathLike,
-    attacks: PathLike | Sequence[PathLike] = DEFAULT_ATTACKS,
+    attacks: PathLike | Sequence[PathLike] | None = None,
     defense: PathLike | bool = False,
     **given: Any,
 ) -> tuple[str, list[Row]]:
@@ -49,16 +47,26 @@ def evaluate_with_env(
     saved = load_team(team)
     env, env_values = saved.make_env(values)
     networks, params = saved.team(env)
+    if attacks is None:
+        attacks = list(fixed_attacks(implies_observations(saved, values)))
     attacks = [attacks] if isinstance(attacks, str | os.PathLike) else attacks
     implied_env = None if "env" in values else env_values["env"]
     opponents = dict(
         _find_opponent(os.fspath(attack), env, implied_env, saved.id) for attack in attacks
     )
     chosen = settings.model_dump(include={"budget", "radius"}, exclude_none=True)
+    used = {
+        name
+        for name in ("budget", "radius")
+        for one in opponents.values()
+        if getattr(one.attack, f"uses_{name}")
+    }
+    if chosen and used and used.isdisjoint(chosen):
+        raise InputError(f"{min(chosen)} has no effect on these attacks; did you mean {min(used)}?")
     limits = saved.limits(env_values["env"])._replace(**chosen)
     policy: Policy = networks.policy
     if defense:
-        policy, params = defended(saved, env, policy, params, defense)
+        policy, params = defended(saved, env, policy, params, defense, implied_env)
     referee = Referee(env, policy, saved.seeds)
     with playing(env):
         rows = result_rows(referee, params, opponents, limits, settings.episodes)
@@ -68,7 +76,6 @@ def evaluate_with_env(
 def _find_opponent(
     name: str, env: Env, implied_env: str | None, team_id: str | None
 ) -> tuple[str, Opponent]:
-    """`implied_env` is the environment's name, unless the user chose it."""
     if name.lower() in FIXED_ATTACKS:
         return name.lower(), FIXED_ATTACKS[name.lower()]
     path = user_path(name)
@@ -80,11 +87,5 @@ def _find_opponent(
     if is_pymarl(path):
         return name, imported_opponent(path, env)
     attackers = Saved.load(path)
-    made_for = attackers.settings.env
-    if implied_env not in (None, made_for):
-        # Two maps can have the same sizes, and another map's attackers would flatter the team.
-        raise InputError(
-            f"the attackers in {name} were made for {made_for}; to play them on "
-            f"{implied_env} anyway, name it with --env"
-        )
+    require_made_for(f"the attackers in {name} were", attackers.settings.env, implied_env)
     return name, attackers.opponent(env, pooled=attackers.id != team_id)

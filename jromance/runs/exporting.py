@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from jromance.errors import InputError
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike
 from jromance.pymarl.checkpoints import write_team
-from jromance.runs.imported import load_team
+from jromance.runs.imported import load_team, output_folder
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EnvSettings
 
@@ -24,7 +24,9 @@ def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Pa
     validate(EnvSettings, values)
     saved = load_team(team)
     networks, params = saved.team(saved.make_env(values).env)
-    out = saved.path / "pymarl" if out is None else user_path(out)
+    if "learner" not in saved.values:  # It came with no mixer, and an empty one would mean VDN.
+        del params["mixer"]
+    out = output_folder(saved, "pymarl", out)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder; choose another --out")
     out.mkdir(parents=True, exist_ok=True)

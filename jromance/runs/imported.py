@@ -83,6 +83,20 @@ def load_team(typed: PathLike) -> Saved | Imported:
     return Saved.load(path)
 
 
+def implies_observations(team: Saved | Imported, given: Values) -> bool:
+    """Whether a user who names no attack means those on observations."""
+    return "radius" in given or (team.on_observations and "budget" not in given)
+
+
+def output_folder(team: Saved | Imported, name: str, out: PathLike | None) -> Path:
+    """`out`, or else `name` inside the team's folder."""
+    if out is not None:
+        return user_path(out)
+    if isinstance(team, Saved) and not team.folder.is_finished:
+        raise InputError(f"{team.path} is unfinished, so its team will change; give --out")
+    return team.path / name
+
+
 def imported_opponent(path: Path, env: Env) -> Opponent:
     attack, params = pymarl.read_attackers(path, env.spec)
     present = np.ones(len(jax.tree.leaves(params)[0]), bool)

@@ -14,7 +14,7 @@ from jromance.keys import seed_keys
 from jromance.learners.team import Team
 from jromance.methods.base import Metrics
 from jromance.methods.stage import Stage, StageState
-from jromance_envs.contract import require_sound
+from jromance_envs.contract import run_in
 
 
 def new_params(team: Team, seeds: Sequence[int]) -> Any:
@@ -42,10 +42,9 @@ class Program:
 
     def generation(self, state: StageState, index: int) -> tuple[StageState, dict[str, np.ndarray]]:
         """Use up `state`. The metrics say, as "finite", which seeds are free of NaNs."""
-        state, metrics = self._compiled(state, self._keys, np.int32(index))
-        metrics = jax.device_get(metrics)
-        require_sound(self.stage.env)
-        return state, metrics
+        inputs = state, self._keys, np.int32(index)
+        state, metrics = run_in(self.stage.env, lambda: self._compiled(*inputs))
+        return state, jax.device_get(metrics)
 
     def _generation(
         self, state: StageState, key: Array, index: Array

@@ -226,8 +226,8 @@ class ObsAttackerSettings(Section):
     """At each step, of drawing the noise or the random move anew."""
     pool_size: Annotated[Count, Field(ge=1, le=256)] = 32
     """Past attackers that are kept; the oldest gives way."""
-    pool_noise: Annotated[Number, Field(ge=0)] = 0.0
-    """The noise on their latents while the team trains."""
+    pool_noise: Annotated[Number, Field(ge=0)] = 2.0
+    """While the team trains, each episode draws the noise on their latents from 0 to this."""
     keep: Size = 5
     """How many of the strongest are saved."""
 

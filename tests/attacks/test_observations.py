@@ -60,9 +60,9 @@ def test_the_referee_reports_the_largest_norm_and_radius_zero_is_clean():
             return carry, Perturbation(1, 1e3 * jax.nn.one_hot(4, 6) + 0.37)
 
     referee = Referee(Gauges(), Jumpy(), [0])
-    scores = referee.play(None, Opponent(Greedy()), Limits(radius=1.3), 8, "test")
+    scores = referee.play(None, Opponent(Greedy()), Limits(radius=1.1), 8, "test")
     assert (scores.returns == 0).all()
-    assert 1.299 < scores.spent.min() <= scores.spent.max() <= np.float32(1.3)
+    assert 1.099 < scores.spent.min() <= scores.spent.max().item() <= 1.1
     assert (referee.play(None, Opponent(Greedy()), Limits(), 8, "test").returns == 4).all()
 
 

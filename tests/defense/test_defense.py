@@ -72,13 +72,9 @@ def test_it_is_saved_with_the_run_and_switched_on_in_evaluate(tiny_run, tmp_path
         defend(run, radius=3, **QUICK)
 
     moved = run.rename(tmp_path / "moved")
-    row = evaluate(moved, "obs-mode3", defense=True, radius=2.5, episodes=16)[0]
-    assert (row["defense"], row["budget"], row["radius"], row["max_spent"]) == (
-        True,
-        None,
-        2.5,
-        2.5,
-    )
+    row = evaluate(moved, "obs-mode3", defense=True, radius=0.1, episodes=16)[0]
+    assert (row["defense"], row["budget"], row["radius"]) == (True, None, 0.1)
+    assert 0.0999 < row["max_spent"] <= 0.1
     with pytest.raises(InputError, match="fitted for another team"):
         evaluate(export(moved)[0], env="games:Bridge", defense=moved / "defense")
 

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -97,6 +99,7 @@ def simulated():
 
 def test_the_contract_holds(faults):
     check_env(make("smac/3m", processes=2))
+    assert (faults / "closed").exists()
 
 
 def test_streams_show_what_the_game_does_even_after_a_test_took_their_games(faults, simulated):
@@ -156,6 +159,18 @@ def test_a_time_out_is_told_from_a_defeat(faults):
         for _ in range(3):
             state, step = jax.block_until_ready(env.step(state, jnp.ones(3, int), KEY))
     assert [step.truncated, step.terminated, step.dropped, step.won] == [True, False, False, False]
+
+
+def test_ctrl_c_ends_a_long_test_early(faults):
+    def interrupt():
+        eventually(lambda: len(list(faults.glob("game-*"))) == 2)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    (faults / "crash.1").touch()  # The relaunch shows that the compiled program is running.
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        play(make("smac/3m", processes=1), 128)
+    assert len((faults / "resets").read_text()) < 64
 
 
 def test_no_game_outlives_a_killed_parent(faults):
@@ -219,7 +234,7 @@ def test_romao_and_the_defense_run_on_the_bridge(faults, tmp_path):
     (faults / "disconnect.1").touch()
     run = train(env="smac/3m", method="romao", out=tmp_path / "run", **stages, **SMALL)
     assert run.metrics.pool_size.tolist() == [1, 2]
-    assert defend(run, steps=128, batch_size=8)[0]["recall"] is not None
+    assert defend(run, steps=1024, batch_size=32)[-1]["recall"] > 0.5
 
 
 @pytest.mark.slow

@@ -50,8 +50,9 @@ def warmed():
 
 
 def test_shapes_by_hand():
-    np.testing.assert_allclose(to_direction(jnp.array([3.0, -4, 0])), [9 / 25, -16 / 25, 0])
-    np.testing.assert_allclose(to_shape(jnp.array([0.25, -0.75, 0, 0])), [1, -(3**0.5), 0, 0], 1e-6)
+    np.testing.assert_allclose(to_direction(jnp.array([1.0, -2, 0])), [1 / 65, -64 / 65, 0], 1e-6)
+    shape = to_shape(jnp.array([1 / 65, -64 / 65, 0, 0, 0]))
+    np.testing.assert_allclose(shape, [1, -2, 0, 0, 0], 1e-5)
 
 
 def test_the_victim_and_the_perturbation_survive_encoding_and_decoding(warmed):
@@ -102,10 +103,11 @@ def clock(generation, turn):
 
 def test_the_critics_target_by_hand():
     td3 = dataclasses.replace(method().td3, returns=Returns(0.5, 0.0))
-    state = td3.init(KEY, 5)
+    state = jit(lambda: td3.init(KEY, 5))()
+    critics = state.critics.params
 
     def constant(values):
-        params = jax.tree.map(jnp.zeros_like, state.critics.params)
+        params = jax.tree.map(jnp.zeros_like, critics)
         params["head"]["bias"] = jnp.array(values)[:, None]
         return params
 
@@ -118,7 +120,7 @@ def test_the_critics_target_by_hand():
 
 
 def test_the_pool_fills_evicts_and_is_drawn_from_once_an_episode():
-    romao = method(obs_attacker={"pool_size": 3, "learning_rate": 1e-9})
+    romao = method(obs_attacker={"pool_size": 3, "learning_rate": 1e-9, "pool_noise": 0})
     arena, state = Arena(Gauges(), Jumpy(), romao.attack), jit(romao.init)(KEY)
 
     @jit
@@ -154,7 +156,7 @@ def test_exploration_starts_afresh_in_every_generation():
     romao = method()
     state = jax.tree.map(jnp.zeros_like, jax.eval_shape(romao.init, KEY))
     lineups = [romao.attackers(state, clock(*when)) for when in ((0, 0), (0, 1), (0, 2), (1, 0))]
-    assert [one.noise[0] for one in lineups] == pytest.approx([1, 0.55, 0, 1])
+    assert [one.noise[0] for one in lineups] == pytest.approx([1, 0.55, 2, 1])
     assert [one.random_share[0] for one in lineups] == pytest.approx([1, 0.25, 0, 0.5])
 
 

@@ -69,6 +69,7 @@ def test_training_starts_from_a_checkpoint_with_or_without_its_mixer(tiny_run, e
     first = plan_training(TINY | {"init": str(exported), "learner": "qplex"}).first_params()
     np.testing.assert_array_equal(first["agent"]["gru_bias"][1], saved["agent"]["gru_bias"][0])
     assert "keys" in first["mixer"]
+    assert not (export(exported, env=ENV)[0] / "mixer.th").exists()
 
 
 @pytest.mark.slow

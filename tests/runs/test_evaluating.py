@@ -109,3 +109,8 @@ def test_wrong_arguments_are_refused(tiny_run, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             evaluate(*arguments, **options)
+
+
+def test_the_wrong_limit_for_an_attack_is_refused(tiny_run):
+    with pytest.raises(InputError, match=r"budget has no effect.*did you mean radius"):
+        evaluate(tiny_run, "obs-mode3", budget=2)

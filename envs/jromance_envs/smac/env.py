@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvError, HostedEnv, TimeStep
+from jromance_envs.contract import EnvError, HostedEnv, Result, TimeStep
 from jromance_envs.smac.pool import NO_EPISODE, Answer, Pool
 from jromance_envs.smac.process import PYTHON_VARIABLE, GameError
 from jromance_envs.smac_sim import MAPS, SmacSim
@@ -52,7 +53,7 @@ class Smac(HostedEnv):
         return self._pool.lost_episodes
 
     def open(self) -> None:
-        name = f"smac/{self.map_name}"
+        name, self._failure = f"smac/{self.map_name}", None
         if os.name != "posix":
             raise EnvError(f"{name} needs Linux or macOS")
         try:
@@ -68,9 +69,17 @@ class Smac(HostedEnv):
         with self._lock:
             self._pool.close()
 
-    def check(self) -> None:
+    def run(self, program: Callable[[], Result]) -> Result:
+        # Python handles no signal inside a compiled program, and here one can last for hours.
+        with ThreadPoolExecutor(1) as aside:
+            try:
+                result = aside.submit(lambda: jax.block_until_ready(program())).result()
+            except KeyboardInterrupt:
+                self._failure = EnvError("the games were interrupted")
+                raise
         if self._failure:
             raise self._failure
+        return result
 
     def reset(self, key: Array, wanted: Array | bool = True) -> tuple[Array, TimeStep]:
         def start(wanted: np.ndarray, _: np.ndarray) -> list[Answer | None]:
@@ -109,7 +118,7 @@ class Smac(HostedEnv):
         return episode, timestep._replace(alive=alive, visible=visible)
 
     def _answers(self, ask: Callable[..., list[Answer | None]], *inputs: np.ndarray) -> list[Any]:
-        """An error cannot pass through a compiled program, so it ends all games until `check`."""
+        """An error cannot leave a compiled program, so it ends all games and `run` raises it."""
         with self._lock:
             if not self._failure:
                 try:

@@ -77,12 +77,15 @@ class Pool:
         for seat, request in requests.items():
             seat.used_at = next(self._clock)
             self._process(seat).send(request)
-        return {seat: self._receive(seat) for seat in requests}
+        return {seat: self._receive(seat, sent is not None) for seat, sent in requests.items()}
 
-    def _receive(self, seat: Seat) -> Answer | None:
+    def _receive(self, seat: Seat, is_step: bool) -> Answer | None:
         try:
             answer = self._process(seat).receive() | {"episode": seat.episode}
         except GameError as error:
+            # Dropping these would hide a fault, and bias a score.
+            if is_step and error.kind == "AssertionError":
+                raise EnvError(f"the game refused an action as unavailable ({error})") from None
             self._drop(seat, error)
             return None
         if answer.get("terminated") or answer.get("truncated"):
@@ -92,8 +95,6 @@ class Pool:
     def _drop(self, seat: Seat, error: GameError) -> None:
         self._process(seat).end()
         seat.process, seat.episode, seat.failures = None, NO_EPISODE, seat.failures + 1
-        if error.kind == "AssertionError":  # Dropping these would hide a fault, and bias a score.
-            raise EnvError(f"the game refused an action as unavailable ({error})")
         if seat.failures > self._retries:
             raise EnvError(
                 f"a game failed {seat.failures} times without finishing an episode, "

@@ -30,6 +30,8 @@ class StarCraft2Env:
             self._launch()
         elif strikes("restart"):
             self.force_restarts += 1
+        with (FOLDER / "resets").open("a") as tally:
+            tally.write(".")
         self._steps = 0
         self._ask(None)
         return self.get_obs(), self.get_state()
@@ -69,6 +71,7 @@ class StarCraft2Env:
 
     def close(self):
         """Leaves its games running, as a hung SMAC would."""
+        (FOLDER / "closed").touch()
 
     def _launch(self):
         if strikes("no-game"):
