@@ -13,7 +13,7 @@ from jromance.attacks.base import Attack
 from jromance.errors import DivergedError, Stopped
 from jromance.methods.stage import Stage, StageState
 from jromance.referee import Limits, Opponent, Referee
-from jromance.runs import checkpoints
+from jromance.runs import checkpoints, machine
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import MetricsFile, Row
 from jromance.runs.monitor import Monitor
@@ -109,6 +109,7 @@ class Driver:
         arrays = pack(team, stage.method.leaders(state.method), steps)
         arrays |= checkpoints.to_arrays(state, "state")
         arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
+        machine.release_memory()  # Saving copies the state, which sets the peak.
         checkpoints.save(self.folder.checkpoints / str(steps), arrays)
         checkpoints.prune(self.folder.checkpoints)
 

@@ -1,5 +1,6 @@
 """What a run is made on: packages, devices and memory."""
 
+import ctypes
 import platform
 from importlib import metadata
 from typing import Any
@@ -23,6 +24,12 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {
         name: metadata.version(name) for name in PACKAGES
     }
+
+
+def release_memory() -> None:
+    """Compiling and saving leave glibc holding up to a gigabyte that is no longer used."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require_room(state: Any, stage: str) -> None:

@@ -6,7 +6,7 @@ from jromance.analysis.tables import results_table
 
 
 def render(win_rates, attack="random"):
-    common = {"attack": attack, "budget": 8, "episodes": 100, "mean_return": 12.0}
+    common = {"attack": attack, "budget": 8, "radius": None, "episodes": 100, "mean_return": 12.0}
     rows = [common | {"seed": seed, "win_rate": rate} for seed, rate in enumerate(win_rates)]
     console = Console(width=100, record=True)
     console.print(results_table(rows, "smax/3m"))

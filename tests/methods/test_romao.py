@@ -70,7 +70,14 @@ def test_the_perturbation_depends_on_the_latent_and_can_be_spread(warmed):
     directions = jnp.abs(to_direction(shapes))
     assert len(np.unique(directions.argmax(1))) > 60
     assert set(victims.tolist()) == set(range(5))
-    assert directions.max(1).min() < 0.1
+
+    def peak(latent):
+        return jnp.abs(to_direction(HYAR.decode(warmed, jnp.full(4, 0.5), latent)[1])).max()
+
+    def spread(index, latent):
+        return (latent - 0.01 * jnp.sign(jax.grad(peak)(latent))).clip(-1, 1)
+
+    assert peak(jax.lax.fori_loop(0, 200, spread, latents[0])) < 0.1
 
 
 def test_the_latent_space_constraint_spans_the_central_codes(warmed):
