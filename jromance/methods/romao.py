@@ -66,7 +66,7 @@ class Romao(Method):
 
     @property
     def shares_attacker_turns(self) -> bool:
-        return False
+        return self.settings.shares_turns
 
     @property
     def representation(self) -> Representation | None:

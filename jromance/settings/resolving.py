@@ -38,7 +38,11 @@ UNUSED_BY_METHOD = {
 }
 UNUSED_BY_KIND = {
     "actions": UNUSED_BY_METHOD["romance"],
-    "observations": (*UNUSED_BY_METHOD["romao"], "obs_attacker.pool_noise"),
+    "observations": (
+        *UNUSED_BY_METHOD["romao"],
+        "obs_attacker.pool_noise",
+        "obs_attacker.shares_turns",
+    ),
 }
 UNUSED_BY_LEARNER = {
     "qmix": ("team.qplex_heads",),

@@ -19,7 +19,9 @@ KEY = jax.random.key(0)
 
 def romance(env=None, **values):
     env = env or Bridge()
-    settings = resolve(AuditSettings, {"budget": 1, "search.window": 4} | values, {})
+    settings = resolve(
+        AuditSettings, {"budget": 1, "search.window": 4, "attacker.exploration": 0} | values, {}
+    )
     method = Setup(env, Team(env.spec, "vdn", TeamSettings()), settings, settings.search).romance()
     return dataclasses.replace(method, arena=dataclasses.replace(method.arena, policy=Ordered()))
 

@@ -71,13 +71,14 @@ def test_the_perturbation_depends_on_the_latent_and_can_be_spread(warmed):
     assert len(np.unique(directions.argmax(1))) > 60
     assert set(victims.tolist()) == set(range(5))
 
-    def peak(latent):
-        return jnp.abs(to_direction(HYAR.decode(warmed, jnp.full(4, 0.5), latent)[1])).max()
+    def shares(latent):
+        return jnp.abs(to_direction(HYAR.decode(warmed, jnp.full(4, 0.5), latent)[1]))
 
     def spread(index, latent):
-        return (latent - 0.01 * jnp.sign(jax.grad(peak)(latent))).clip(-1, 1)
+        slope = jax.grad(lambda latent: jnp.log((shares(latent) ** 2).sum()))(latent)
+        return (latent - 0.01 * slope).clip(-1, 1)
 
-    assert peak(jax.lax.fori_loop(0, 200, spread, latents[0])) < 0.1
+    assert shares(jax.lax.fori_loop(0, 500, spread, latents[0])).max() < 0.1
 
 
 def test_the_latent_space_constraint_spans_the_central_codes(warmed):
