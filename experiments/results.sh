@@ -22,6 +22,7 @@ for team in romance-0 romance-1-2; do
 done
 jromance audit romance-0 --out audit-romance-0
 pretrain --out start
+jromance evaluate start --attack audit
 jromance audit start --search.steps 5e5 --out diverse
 jromance audit start --search.steps 5e5 --attacker.diversity-weight 0 --out alike
 
@@ -32,6 +33,7 @@ jromance train --method romao --out romao
 for method in random-obs one-agent; do
     jromance train --init start --method "$method" --out "$method"
 done
+jromance train --init start --method romao --obs-attacker.shares-turns true --out romao-shared
 jromance train --init start --method vanilla --out long-vanilla
 jromance train --init grid --method vanilla --out grid-vanilla
 jromance train --init grid --method romao --out grid-romao
