@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands behind docs/results.md: about two hours on two CPU cores.
+# The commands behind docs/results.md: about three hours on one CPU core.
 # Run it in a folder for the results. Run again, it resumes and skips what is finished.
 set -euo pipefail
 
@@ -29,14 +29,15 @@ jromance audit start --search.steps 5e5 --attacker.diversity-weight 0 --out alik
 # ROMAO
 modes=(none obs-mode1 obs-mode2 obs-mode3)
 jromance audit start --radius 10 --search.steps 5e5 --out audit-obs
-jromance train --method romao --out romao
-for method in random-obs one-agent; do
-    jromance train --init start --method "$method" --out "$method"
-done
-jromance train --init start --method romao --obs-attacker.shares-turns true --out romao-shared
+own_turns=(--obs-attacker.shares-turns false)
+jromance train --init start --method romao --out romao
+jromance train --method romao "${own_turns[@]}" --out romao-own-turns
+jromance train --init start --method one-agent "${own_turns[@]}" --out one-agent
+jromance train --init start --method random-obs --out random-obs
 jromance train --init start --method vanilla --out long-vanilla
 jromance train --init grid --method vanilla --out grid-vanilla
 jromance train --init grid --method romao --out grid-romao
+jromance train --init grid --method romao "${own_turns[@]}" --out grid-romao-own-turns
 for team in long-vanilla grid-vanilla; do jromance evaluate "$team" --attack "${modes[@]}"; done
 jromance defend start
 jromance evaluate start --attack "${modes[@]}" --defense

@@ -82,7 +82,7 @@ PAPER_OBSERVATIONS = {
     **_section("obs_attacker", hidden_size=256, updates=256, batch_windows=4, replay_windows=1562),
     **_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
     **_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
-    **_section("obs_attacker", pool_noise=0.0),
+    **_section("obs_attacker", pool_noise=0.0, shares_turns=False),
     **_section("hyar", latent_size=64, hidden_size=256, layers=2, kl_weight=0.5),
     **_section("hyar", warm_up_turns=1000, warm_up_updates=10_000, warm_up_learning_rate=1e-4),
     **_section("hyar", calibration_size=5000),

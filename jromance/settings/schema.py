@@ -228,7 +228,7 @@ class ObsAttackerSettings(Section):
     """Past attackers that are kept; the oldest gives way."""
     pool_noise: Annotated[Number, Field(ge=0)] = 2.0
     """While the team trains, each episode draws the noise on their latents from 0 to this."""
-    shares_turns: bool = False
+    shares_turns: bool = True
     """The team also learns from the attacker's turns, random moves included."""
     keep: Size = 5
     """How many of the strongest are saved."""

@@ -53,7 +53,7 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
     program.compile()
     state, _ = program.generation(state, 0)
     # Four turns of 8 games; two turns for each side, with one update in each.
-    assert state.coach.replay.size == (2 if method in ("one-agent", "romao") else 4) * 8
+    assert state.coach.replay.size == 4 * 8
     assert optax.tree.get(state.coach.trainee.optimizer_state, "count") == 2
     views = state.coach.replay.items[1].views
     assert (views.last_chosen != views.last_executed).any() == (method in ACTION_METHODS)
@@ -61,6 +61,16 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
     assert (views.observations % 1 != 0).any() == (method in OBSERVATION_METHODS)
     if method in ("rarl", "rap", "romance"):
         assert (optax.tree.get(state.method.trainees.optimizer_state, "count") == 2).all()
+
+
+@pytest.mark.slow
+def test_a_team_can_be_kept_from_the_attackers_turns():
+    given = {"env": "games:Bridge", "method": "one-agent", "preset": "smoke"}
+    plan = plan_training(given | {"obs_attacker.shares_turns": False})
+    program = Program(plan.stages[-1], [0])
+    program.compile()
+    state, _ = program.generation(program.init(plan.first_params()), 0)
+    assert state.coach.replay.size == 2 * 8
 
 
 def test_the_baselines_are_romance_with_parts_removed():
