@@ -124,7 +124,9 @@ class Rules:
 
 def headings(actions: Array) -> Array:
     """[2, units]: the unit vector of a move, and zero for any other action."""
-    return (DIRECTIONS[..., None] * (actions[None] == np.arange(STOP)[:, None])[:, None]).sum(0)
+    return jnp.asarray(
+        (DIRECTIONS[..., None] * (actions[None] == np.arange(STOP)[:, None])[:, None]).sum(0)
+    )
 
 
 def offsets(positions: Array) -> Array:
