@@ -10,7 +10,9 @@ from jromance.errors import InputError, nearest
 COMMANDS = {
     "train": "pre-train a team, then harden it",
     "evaluate": "play a team under given attacks",
-    "audit": "train fresh attackers against a frozen team",
+    "audit": "find a frozen team's worst case",
+    "report": "make tables, figures and a page",
+    "replay": "draw an episode as a GIF",
     "defend": "fit the defense module for a team",
     "export": "write a team as PyMARL checkpoints",
     "benchmark": "measure speed",

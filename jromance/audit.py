@@ -1,4 +1,4 @@
-"""Train fresh attackers against a frozen team. The environment and limits default to its own."""
+"""Find a frozen team's worst case: train fresh attackers, and run every fixed attack."""
 
 import sys
 from collections.abc import Sequence
@@ -10,21 +10,23 @@ from jromance.settings.schema import AuditSettings
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("audit", __doc__)
     parser.add_team()
+    parser.add_attacks("Further attacks to test, as in `evaluate`.")
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_run_flags()
     parser.add_settings(AuditSettings)
     given = parser.read(argv)
     as_json = given.pop("json", False)
 
-    from jromance.api import audit
+    from jromance.analysis.terminal import audit_summary
+    from jromance.runs.auditing import audit
 
     run = audit(**given)
-    cli.show_results(run.results, run.env, as_json)
-    if not as_json:
-        command = cli.command_line("evaluate", "TEAM", "--attack", run.path)
-        print(
-            f"Curves: {run.curves}\nNext, test another team against these attackers:\n  {command}"
-        )
+    if as_json:
+        cli.show_results(run.results, run.env, as_json)
+        return
+    cli.show(*audit_summary(run.results, run.sweep, run.table("skipped"), run.env))
+    command = cli.command_line("report", run.path)
+    print(f"Curves: {run.curves}\nNext, make tables and figures:\n  {command}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shlex
 import sys
@@ -10,8 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from jromance.errors import DivergedError, InputError, Stopped, nearest
+from jromance.settings.kinds import Section
 from jromance.settings.reading import ENV_OPTIONS, fields
-from jromance.settings.schema import Section
+
+TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
+ATTACK_HELP = (
+    "none, random, wolfpack, traitor, obs-mode1, obs-mode2, obs-mode3, pgd, package.module:name, "
+    "a run or audit with attackers, or attackers' .th files."
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,8 +35,11 @@ class Parser(argparse.ArgumentParser):
 
     def add_team(self) -> None:
         self.usage = "%(prog)s TEAM [options]"
+        self.add_argument("team", metavar="TEAM", help=TEAM_HELP)
+
+    def add_attacks(self, purpose: str) -> None:
         self.add_argument(
-            "team", metavar="TEAM", help="A run folder, or a PyMARL folder that holds agent.th."
+            "--attack", dest="attacks", nargs="+", action="extend", metavar="A", help=purpose
         )
 
     def add_run_flags(self) -> None:
@@ -42,6 +52,12 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument(
             "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
+        )
+        self.add_argument(
+            "--memory",
+            type=float,
+            metavar="GB",
+            help="What a device may use; seeds run in groups to fit. (90%% of it)",
         )
         self.add_argument("--quiet", action="store_true", help="Show no progress.")
 
@@ -96,6 +112,12 @@ class Parser(argparse.ArgumentParser):
 
 def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None = None) -> int:
     """The command's exit status. Failures that are not bugs take one line."""
+    # A device for each core lets seeds run side by side on a CPU.
+    cores = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+    if "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(len(cores)))
     try:
         command(argv)
     except InputError as error:
@@ -113,11 +135,15 @@ def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) ->
     if as_json:
         print(json.dumps(rows, indent=2))
         return
+    from jromance.analysis.terminal import results_table
+
+    show(results_table(rows, env))
+
+
+def show(*blocks: Any) -> None:
     from rich.console import Console
 
-    from jromance.analysis.tables import results_table
-
-    Console(highlight=False).print(results_table(rows, env))
+    Console(highlight=False, markup=False, emoji=False).print(*blocks, sep="\n")
 
 
 def command_line(command: str, *arguments: object) -> str:

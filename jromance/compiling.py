@@ -1,10 +1,12 @@
-"""jit, with the compiler options that suit many small operations."""
+"""jit, with a cache on disk and the compiler options that suit many small operations."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
 
 # On the CPU, XLA hands small reductions to a library that is up to 20 times slower at them, and
 # its highest optimisation level doubles the compile time for no gain here.
@@ -12,10 +14,22 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_backend_optimization_level": 1,
 }
+CACHE_BYTES = 2 * 10**9
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
+    _open_cache()
     return jax.jit(function, compiler_options=_compiler_options(), **options)
+
+
+@functools.cache
+def _open_cache() -> None:
+    """Keep compiled programs between runs, unless the user has set up JAX's cache already."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jromance"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        compilation_cache.reset_cache()  # JAX decides once whether there is one.
 
 
 @functools.cache

@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     import pandas as pd
 
-    from jromance.api import defend
+    from jromance.runs.defending import defend
 
     rows = defend(**given)
     if as_json:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A setting, file or folder cannot be used."""
 
 
+class UnplayableError(InputError):
+    """An attack needs something that the team or the game does not have."""
+
+
 class DivergedError(FloatingPointError):
     """Training produced a NaN or an infinity."""
 

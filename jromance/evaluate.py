@@ -10,14 +10,9 @@ from jromance.settings.schema import EvaluateSettings
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("evaluate", __doc__)
     parser.add_team()
+    parser.add_attacks(f"{cli.ATTACK_HELP} (none, and the random attacks of the run's kind)")
     parser.add_argument(
-        "--attack",
-        dest="attacks",
-        nargs="+",
-        action="extend",
-        metavar="A",
-        help="none, random, obs-mode1, obs-mode2, obs-mode3, a run or audit with attackers, or "
-        "attackers' .th files. (none, and the fixed attacks of the run's kind)",
+        "--out", metavar="DIR", help="Keep the rows and episodes there, for `report`."
     )
     parser.add_argument(
         "--defense",
@@ -31,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     given = parser.read(argv)
     as_json = given.pop("json", False)
 
-    from jromance.runs.evaluating import evaluate_with_env
+    from jromance.runs.evaluating import evaluate
 
-    env, rows = evaluate_with_env(**given)
-    cli.show_results(rows, f"{env}, defended" if "defense" in given else env, as_json)
+    rows = evaluate(**given)
+    cli.show_results(rows, f"{rows.env}, defended" if "defense" in given else rows.env, as_json)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_settings(EnvSettings)
     given = parser.read(argv)
 
-    from jromance.api import export
+    from jromance.runs.exporting import export
 
     print(*export(**given), sep="\n")
 

@@ -1,4 +1,4 @@
-"""Paths as users type them."""
+"""Paths as users type them, and files that are whole or absent."""
 
 import os
 from pathlib import Path
@@ -9,3 +9,13 @@ PathLike = str | os.PathLike[str]
 def user_path(typed: PathLike) -> Path:
     # Unlike Path.expanduser, this leaves an unknown user's name to fail as a missing folder.
     return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def write_whole(path: Path, content: str | bytes, aside: str | None = None) -> None:
+    """Write to the file `aside` in the same folder, then rename it."""
+    partial = path.with_name(aside or f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

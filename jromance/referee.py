@@ -10,14 +10,18 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack
-from jromance.compiling import jit
+from jromance.attacks.wolfpack import Wolfpack
+from jromance.devices import Spread, join_rows, take_rows
 from jromance.keys import seed_keys
-from jromance.learners.policy import Policy
+from jromance.learners.policy import Policy, innermost_params
 from jromance.methods.base import Roster
-from jromance.rollout import Arena, Frame, Sides
+from jromance.methods.wall import Wall
+from jromance.rollout import Arena, Game, Sides
 from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
+Camera = Callable[[Game, Game], Any]
+"""What to record of the game before and after each step."""
 
 
 class Opponent(NamedTuple):
@@ -35,12 +39,34 @@ class Limits(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """[seeds, episodes]"""
+    """[seeds, episodes, ...]"""
 
-    won: np.ndarray
-    returns: np.ndarray
-    spent: np.ndarray
-    """Forced actions, or else the largest L1 norm in a step."""
+    won: Any
+    returns: Any
+    lengths: Any
+    strikes: Any
+    """[..., max_steps]: actions forced at each step."""
+    victims: Any
+    """[..., agents]: actions forced on each agent."""
+    largest_norm: Any
+    """Of a step's perturbation."""
+    film: Any = None
+    """[..., max_steps, ...]: what a camera recorded, then zeros."""
+
+    @property
+    def forced(self) -> np.ndarray:
+        return self.victims.sum(-1)
+
+
+class Ranking(NamedTuple):
+    """Each seed's attackers, worst for the team first."""
+
+    roster: Roster
+    scores: Scores
+    """[seeds, attackers, episodes, ...]; attackers after the last one present are left out."""
+
+    def best(self, count: int) -> Roster:
+        return take_rows(self.roster, np.s_[:, :count])
 
 
 class Referee:
@@ -48,33 +74,72 @@ class Referee:
 
     def __init__(self, env: Env, policy: Policy, seeds: Sequence[int]) -> None:
         self.env, self.policy, self.seeds = env, policy, seeds
-        self._program = functools.cache(self._compile)
+        self.spread = Spread.over_devices(len(seeds), env)
+        # By identity, since a user's attack need not be hashable. A program keeps its attack alive.
+        self._programs: dict[tuple[int, Any], Callable[..., Any]] = {}
+
+    def equip(self, team: Any, opponent: Opponent, limits: Limits) -> Opponent:
+        """Fit Wolfpack's predictor to the team. Other attacks are ready as they are."""
+        attack, spread = opponent.attack, self.spread
+        if not isinstance(attack, Wolfpack) or opponent.roster is not None:
+            return opponent
+
+        def fit(team: Any, key: Array, budget: Array) -> Roster:
+            return Wall(attack, self.env, budget).fit(innermost_params(self.policy, team), key)
+
+        program = self._programs.setdefault((id(attack), "fit"), spread.jit(fit, (0, 0, None)))
+        inputs = spread.place((team, seed_keys(self.seeds, "wolfpack")))
+        return Opponent(attack, spread.fetch(program(*inputs, np.int32(limits.budget))))
 
     def play(
-        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, purpose: str
+        self,
+        team: Any,
+        opponent: Opponent,
+        limits: Limits,
+        episodes: int | range,
+        purpose: str,
+        camera: Camera | None = None,
     ) -> Scores:
-        """A roster's attackers take the episodes in turn."""
-        numbers = np.arange(episodes)
+        """The first `episodes`, or those with the given numbers. Attackers take them in turn."""
+        numbers = np.array(episodes) if isinstance(episodes, range) else np.arange(episodes)
         present = np.asarray(opponent.roster.present) if opponent.roster else np.ones((1, 1), bool)
         turns = numbers % present.sum(1, keepdims=True)
         slots = np.take_along_axis(np.argsort(~present, axis=1, stable=True), turns, axis=1)
-        return self._play(team, opponent, limits, numbers, slots, purpose)
+        return self._play(team, opponent, limits, numbers, slots, purpose, camera)
 
-    def strongest(
-        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, count: int
-    ) -> Roster:
-        """Each seed's `count` most harmful attackers, worst for the team first.
-
-        They are ranked on episodes of their own, so that luck here does not inflate a test.
-        """
+    def try_out(
+        self,
+        team: Any,
+        opponent: Opponent,
+        limits: Limits,
+        episodes: int,
+        purpose: str,
+        camera: Camera | None = None,
+    ) -> Scores:
+        """Every attacker plays the same episodes: [seeds, attackers, episodes, ...]."""
         assert opponent.roster is not None
-        roster = jax.device_get(opponent.roster)
-        seeds, size = len(roster.present), 1 + np.flatnonzero(roster.present.any(0))[-1]
+        size = 1 + np.flatnonzero(np.any(opponent.roster.present, 0))[-1]
         slots, numbers = np.divmod(np.arange(size * episodes), episodes)
-        scores = self._play(team, opponent, limits, numbers, slots[None], "ranking")
-        wins, returns = (score.reshape(seeds, size, -1).mean(-1) for score in scores[:2])
-        order = np.lexsort((returns, wins, ~roster.present[:, :size]))[:, :count]
-        return jax.tree.map(lambda leaf: leaf[np.arange(seeds)[:, None], order], roster)
+        scores = self._play(team, opponent, limits, numbers, slots[None], purpose, camera)
+        return jax.tree.map(lambda leaf: leaf.reshape(-1, size, episodes, *leaf.shape[2:]), scores)
+
+    def rank(
+        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, purpose: str = "ranking"
+    ) -> Ranking:
+        """They are ranked on episodes of their own, so that luck here does not inflate a test."""
+        scores, roster = (
+            self.try_out(team, opponent, limits, episodes, purpose),
+            jax.device_get(opponent.roster),
+        )
+        seeds, size = scores.won.shape[:2]
+        order = np.lexsort(
+            (scores.returns.mean(-1), scores.won.mean(-1), ~roster.present[:, :size])
+        )
+        absent = np.tile(np.arange(size, roster.present.shape[1]), (seeds, 1))
+        rows = np.arange(seeds)[:, None]
+        return Ranking(
+            take_rows(roster, (rows, np.hstack([order, absent]))), take_rows(scores, (rows, order))
+        )
 
     def _play(
         self,
@@ -84,9 +149,16 @@ class Referee:
         numbers: np.ndarray,
         slots: np.ndarray,
         purpose: str,
+        camera: Camera | None,
     ) -> Scores:
+        attack, spread = opponent.attack, self.spread
+        if (id(attack), camera) not in self._programs:
+            episode = functools.partial(_episode, Arena(self.env, self.policy, attack), camera)
+            over_episodes = jax.vmap(episode, (None, None, 0, None, 0))
+            self._programs[id(attack), camera] = spread.jit(over_episodes, (0, 0, 0, None, None))
+        program = self._programs[id(attack), camera]
         params = jax.device_get(opponent.roster.params) if opponent.roster else None
-        keys, program = seed_keys(self.seeds, purpose), self._program(opponent.attack)
+        team, keys = spread.place((team, seed_keys(self.seeds, purpose)))
         rows = np.arange(len(self.seeds))[:, None]
         typed = np.int32(limits.budget), _rounded_down(limits.radius)
 
@@ -95,29 +167,53 @@ class Referee:
             if not isinstance(self.env, HostedEnv):  # There, spare episodes would cost real time.
                 batch = np.pad(batch, (0, BATCH - len(batch)), "edge")
             attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
-            inputs = team, attackers, keys, typed, numbers[batch]
-            return jax.device_get(run_in(self.env, lambda: program(*inputs)))
+            inputs = team, keys, spread.place(attackers), typed, numbers[batch]
+            return spread.fetch(run_in(self.env, lambda: program(*inputs)))
 
         batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
+        return take_rows(join_rows(batches, axis=1), np.s_[:, : len(numbers)])
+
+
+def _episode(
+    arena: Arena,
+    camera: Camera | None,
+    team: Any,
+    key: Array,
+    attacker: Any,
+    limits: Any,
+    number: Array,
+) -> Scores:
+    spec, sides = arena.env.spec, Sides(team, attacker, *limits)
+    shot = None
+    if camera:
+        shot = jax.eval_shape(lambda: camera(*[arena.start(sides, key)] * 2))
+
+    def tally(scores: Scores, before: Game, after: Game) -> Scores:
+        step, frame, perturbation = scores.lengths, after.frame, before.frame.perturbation
+        norm = jnp.abs(perturbation.offset).sum() if perturbation else 0.0
+        shot = camera and camera(before, after)
         return Scores(
-            *(np.hstack(parts)[:, : len(numbers)] for parts in zip(*batches, strict=True))
+            won=frame.timestep.won,
+            returns=scores.returns + frame.timestep.reward,
+            lengths=step + 1,
+            strikes=jnp.where(
+                jnp.arange(spec.max_steps) == step, jnp.uint8(frame.forced), scores.strikes
+            ),
+            victims=scores.victims + (frame.chosen != frame.executed),
+            largest_norm=jnp.maximum(scores.largest_norm, norm),
+            film=jax.tree.map(lambda film, new: film.at[step].set(new), scores.film, shot),
         )
 
-    def _compile(self, attack: Attack) -> Callable[..., Any]:
-        arena = Arena(self.env, self.policy, attack)
-
-        def tally(totals: Array, before: Frame, after: Frame) -> Array:
-            norm = jnp.abs(before.perturbation.offset).sum() if before.perturbation else 0.0
-            return jnp.stack([totals[0] + after.timestep.reward, jnp.maximum(totals[1], norm)])
-
-        def episode(team: Any, attacker: Any, key: Array, limits: Any, number: Array) -> Any:
-            sides, key = Sides(team, attacker, *limits), jax.random.fold_in(key, number)
-            last, (total, norm) = arena.play_episode(sides, key, tally, jnp.zeros(2))
-            forced = last.budget - last.budget_left
-            return last.timestep.won, total, norm if attack.uses_radius else forced
-
-        over_episodes = jax.vmap(episode, (None, 0, None, None, 0))
-        return jit(jax.vmap(over_episodes, (0, 0, 0, None, None)))
+    blank = Scores(
+        won=jnp.bool_(False),
+        returns=jnp.float32(0),
+        lengths=jnp.int32(0),
+        strikes=jnp.zeros(spec.max_steps, jnp.uint8),
+        victims=jnp.zeros(spec.num_agents, jnp.int32),
+        largest_norm=jnp.float32(0),
+        film=jax.tree.map(lambda one: jnp.zeros((spec.max_steps, *one.shape), one.dtype), shot),
+    )
+    return arena.play_episode(sides, jax.random.fold_in(key, number), tally, blank)
 
 
 def _rounded_down(radius: float) -> np.float32:

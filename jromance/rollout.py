@@ -1,5 +1,6 @@
 """The one place that steps an environment."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.base import Attack, Insight, Perturbation, Scene
 from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
 from jromance_envs import Env, HostedEnv, TimeStep
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
+NO_LIMIT = 2**30
 
 
 class Sides(NamedTuple):
@@ -90,13 +92,13 @@ class Arena:
             env_state, timestep = self.env.reset(env_key, wanted)
         else:
             env_state, timestep = self.env.reset(env_key)
-        budget = jnp.int32(sides.budget)
+        budget = jnp.int32(NO_LIMIT if self.attack.is_unlimited else sides.budget)
         no_actions = jnp.full(timestep.alive.shape, NO_ACTION, jnp.int32)
         preferences = jnp.zeros(timestep.action_mask.shape)
         carry = self.attack.init(sides.attacker, attack_key)
         actions = no_actions, no_actions, preferences
         frame = Frame(timestep, budget, budget, *actions, carry, jnp.float32(sides.radius))
-        return Game(env_state, self.policy.init(), self._perturbed(sides, frame, attack_key))
+        return self._perturbed(sides, Game(env_state, self.policy.init(), frame), attack_key)
 
     def step(self, sides: Sides, game: Game, key: Array) -> Game:
         """Act, perturb the actions, step, and perturb the observations that follow."""
@@ -105,31 +107,52 @@ class Arena:
         frame = game.frame
         memory, decision = self.policy.act(sides.team, game.memory, frame.view, policy_key)
         carry, wanted = self.attack.perturb_actions(
-            sides.attacker, frame.attack_carry, frame.scene, decision, attack_key
+            sides.attacker, frame.attack_carry, self._scene(sides, game), decision, attack_key
         )
-        executed = enforce_budget(decision.actions, wanted, frame.scene)
+        chosen = jnp.int32(decision.actions)
+        executed = enforce_budget(chosen, jnp.int32(wanted), frame.scene)
         env_state, timestep = self.env.step(game.env_state, executed, env_key)
         frame = frame._replace(
             timestep=timestep,
-            budget_left=frame.budget_left - (executed != decision.actions).sum(),
-            chosen=decision.actions,
+            budget_left=frame.budget_left - (executed != chosen).sum(),
+            chosen=chosen,
             executed=executed,
-            preferences=decision.preferences,
+            preferences=frame.preferences if decision.preferences is None else decision.preferences,
             attack_carry=carry,
         )
-        return Game(env_state, memory, self._perturbed(sides, frame, attack_key))
+        return self._perturbed(sides, Game(env_state, memory, frame), attack_key)
 
-    def _perturbed(self, sides: Sides, frame: Frame, key: Array) -> Frame:
+    def _perturbed(self, sides: Sides, game: Game, key: Array) -> Game:
+        frame = game.frame._replace(perturbation=None)
+        scene = self._scene(sides, game._replace(frame=frame))
         carry, wanted = self.attack.perturb_observations(
-            sides.attacker, frame.attack_carry, frame.scene, jax.random.fold_in(key, 1)
+            sides.attacker, frame.attack_carry, scene, jax.random.fold_in(key, 1)
         )
         granted = wanted and enforce_radius(wanted, frame.radius)
-        return frame._replace(attack_carry=carry, perturbation=granted)
+        return game._replace(frame=frame._replace(attack_carry=carry, perturbation=granted))
+
+    def _scene(self, sides: Sides, game: Game) -> Scene:
+        imagine = functools.partial(self._imagine, sides, game)
+        insight = Insight(self.policy, sides.team, game.memory, game.frame.view, imagine)
+        return game.frame.scene._replace(insight=insight)
+
+    def _imagine(
+        self, sides: Sides, game: Game, attack: Attack, params: Any, steps: int, key: Array
+    ) -> Any:
+        arena, sides = Arena(self.env, self.policy, attack), sides._replace(attacker=params)
+        budget, carry = jnp.int32(NO_LIMIT), attack.init(params, key)
+        frame = game.frame._replace(budget_left=budget, attack_carry=carry, perturbation=None)
+        game = arena._perturbed(sides, game._replace(frame=frame), key)
+
+        def advance(game: Game, key: Array) -> tuple[Game, None]:
+            return arena.step(sides, game, key), None
+
+        return jax.lax.scan(advance, game, jax.random.split(key, steps))[0].frame.attack_carry
 
     def play_episode(
-        self, sides: Sides, key: Array, tally: Callable[[Any, Frame, Frame], Any], total: Any
-    ) -> tuple[Frame, Any]:
-        """One whole episode: its last frame, and `total` after `tally(total, before, after)`.
+        self, sides: Sides, key: Array, tally: Callable[[Any, Game, Game], Any], total: Any
+    ) -> Any:
+        """One whole episode: `total` after `tally(total, before, after)` at each step.
 
         An episode that is dropped is played again from the start.
         """
@@ -147,14 +170,13 @@ class Arena:
         def advance(carry: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
             time, game, total = carry
             after = self.step(sides, game, jax.random.fold_in(steps_key, time))
-            carry = time + 1, after, tally(total, game.frame, after.frame)
+            carry = time + 1, after, tally(total, game, after)
             if (dropped := after.frame.timestep.dropped) is None:
                 return carry
             # Under vmap this also runs for episodes that are over, which must not start again.
             return _choose(dropped, begin(dropped & going((time, game, total))), carry)
 
-        _, game, last_total = jax.lax.while_loop(going, advance, begin())
-        return game.frame, last_total
+        return jax.lax.while_loop(going, advance, begin())[2]
 
     def start_many(self, sides: Sides, key: Array, shape: tuple[int, ...]) -> Game:
         """Games of `shape` (attackers, games), where `sides.attacker` has a row per attacker."""

@@ -13,14 +13,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_settings(TrainSettings)
     given = parser.read(argv)
 
-    from jromance.api import train
+    from jromance.runs.training import train
 
     run = train(**given)
     cli.show_results(run.results, run.env)
     print(f"Curves: {run.curves}")
-    print(
-        f"Next, train fresh attackers against this team:\n  {cli.command_line('audit', run.path)}"
-    )
+    print(f"Next, find out how robust this team is:\n  {cli.command_line('audit', run.path)}")
 
 
 if __name__ == "__main__":

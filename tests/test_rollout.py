@@ -14,7 +14,7 @@ from jromance.compiling import jit
 from jromance.learners.agent import GreedyAgents
 from jromance.learners.policy import NO_ACTION, Exploring
 from jromance.rollout import Arena, Sides
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 
 ENV, KEY, BUDGET = Scramble(), jax.random.key(0), 2
 

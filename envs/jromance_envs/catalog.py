@@ -3,7 +3,7 @@
 import difflib
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jromance_envs import smac, smac_sim, smax
@@ -52,13 +52,22 @@ def canonical_name(name: str) -> str:
     )
 
 
-def _import(name: str) -> Callable[..., Env]:
+def import_object(name: str, what: str, methods: Sequence[str]) -> Any:
+    """The class or object at `package.module:name`, which must have `methods`."""
     module, _, attribute = name.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise EnvError(f"cannot load the environment {name!r}: {error}") from error
+        hint = "; leave out .py" if module.endswith(".py") else ""
+        raise EnvError(f"cannot load the {what} {name!r}: {error}{hint}") from error
     # Names can come from a settings file, so an arbitrary function is never called.
-    if not (hasattr(found, "reset") and hasattr(found, "step")):
-        raise EnvError(f"{name!r} is not an environment or its class: it lacks reset and step")
+    if lacking := [method for method in methods if not hasattr(found, method)]:
+        raise EnvError(
+            f"{name!r} is no {what}, nor the class of one: it lacks {' and '.join(lacking)}"
+        )
+    return found
+
+
+def _import(name: str) -> Callable[..., Env]:
+    found = import_object(name, "environment", ("reset", "step"))
     return found if isinstance(found, type) else lambda: found

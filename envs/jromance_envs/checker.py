@@ -51,7 +51,7 @@ def check_shapes(env: Env) -> None:
     _check_timestep(first, spec, "reset")
     later = jax.eval_shape(env.step, first[0], jnp.zeros(spec.num_agents, jnp.int32), key)
     _check_timestep(later, spec, "step")
-    _require(_layout(first) == _layout(later), "reset and step differ in shapes or dtypes")
+    _require(layout(first) == layout(later), "reset and step differ in shapes or dtypes")
 
 
 def _check_timestep(result: Any, spec: EnvSpec, source: str) -> None:
@@ -89,7 +89,7 @@ def _random_episode(env: Env, key: Array) -> TimeStep:
     return jax.lax.scan(step, env.reset(reset_key), keys)[1]
 
 
-def _layout(tree: Any) -> Any:
+def layout(tree: Any) -> Any:
     leaves, structure = jax.tree.flatten(tree)
     return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jax import Array
+from jax.typing import ArrayLike
 
 Result = TypeVar("Result")
 
@@ -63,8 +64,30 @@ class TimeStep(NamedTuple):
         return self.terminated | self.truncated
 
 
+class Sketch(NamedTuple):
+    """A moment of a game from above, for clips. There is a row per unit, agents first."""
+
+    corners: ArrayLike
+    """[2, 2]: the ground's lowest (x, y), and its highest. y runs upwards."""
+    positions: Array
+    """[units, 2]"""
+    radii: ArrayLike
+    letters: ArrayLike
+    """int: the code of a letter for the unit's kind."""
+    health: Array
+    """From 0 to 1. A unit with none is not drawn."""
+    targets: Array
+    """int: the unit that it is aiming at, or -1."""
+    shields: Array | None = None
+    """From 0 to 1, or negative for a unit that never has any."""
+
+
 class Env(Protocol):
-    """One game, as pure functions of arrays. It never resets by itself."""
+    """One game, as pure functions of arrays. It never resets by itself.
+
+    For clips it may also have `sketch(state, actions) -> Sketch`, where the agents are about to
+    take `actions`.
+    """
 
     @property
     def spec(self) -> EnvSpec: ...

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvError, EnvSpec, TimeStep
+from jromance_envs.contract import EnvError, EnvSpec, Sketch, TimeStep
 
 RIGHT, DOWN, LEFT, UP, STAY, CATCH = range(6)
 OFFSETS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0], [0, 0], [0, 0]], np.int32)
@@ -110,6 +110,21 @@ class PredatorPrey:
             truncated=~terminated & (grid.time >= self.max_steps),
             won=jnp.bool_(False),
             agent_details=jnp.column_stack([scaled * alive[:, None], alive]),
+        )
+
+    def sketch(self, state: Grid, actions: Array) -> Sketch:
+        is_prey = np.arange(len(state.active)) >= self.predators
+        beside = _adjacent(state.positions[None] - state.positions[:, None])
+        catches = jnp.pad(actions == CATCH, (0, self.prey))[:, None] & beside
+        catches &= (state.active & is_prey)[None]
+        rows, columns = state.positions.T
+        return Sketch(
+            corners=np.array([[0, 0], [self.columns, self.rows]]),
+            positions=jnp.column_stack([columns + 0.5, self.rows - 0.5 - rows]),
+            radii=np.where(is_prey, 0.28, 0.38),
+            letters=np.full(len(is_prey), ord(" ")),
+            health=jnp.float32(state.active),
+            targets=jnp.where(catches.any(1), catches.argmax(1), -1),
         )
 
     def _move_predators(self, grid: Grid, actions: Array, order: Array) -> Grid:

@@ -1,38 +1,67 @@
-"""A run's learning curves."""
+"""A run's own curves."""
 
-import io
+from typing import Any
 
 import pandas as pd
 
-from jromance.analysis.statistics import half_width
+from jromance.analysis import drawing
+from jromance.analysis.drawing import PALETTE, band, score
 
-COLOURS = {"no attack": "#0072B2", "under its attackers": "#D55E00"}
+SEARCHES = {"search": "attackers on actions", "search-obs": "attackers on observations"}
+TESTS = {"": "no attack", "attacked": "under its attackers", "unseen": "under unseen attackers"}
 
 
 def draw_curves(metrics: pd.DataFrame, env: str) -> bytes:
     """A PNG of win rate, or else return, against steps, with 95% bands over seeds."""
-    from matplotlib.figure import Figure  # Slow to import, and only needed at a run's end.
+    can_win = bool(metrics.win_rate.notna().any())
+    with drawing.styled():
+        figure, (axes,) = drawing.panels(1, height=2.4)
+        figure.set_figwidth(4.8)
+        training = metrics[~metrics.stage.isin(SEARCHES)]
+        for (prefix, label), colour in zip(
+            TESTS.items(), (PALETTE[1], PALETTE[0], PALETTE[2]), strict=True
+        ):
+            band(
+                axes,
+                training.steps / 1e6,
+                score(training, can_win, prefix),
+                color=colour,
+                label=label,
+            )
+        for (stage, label), colour in zip(SEARCHES.items(), PALETTE, strict=False):
+            draw_search(
+                axes,
+                metrics[metrics.stage == stage],
+                can_win,
+                color=colour,
+                label=f"best of the {label}",
+            )
+        if {"pretrain", "harden"} <= set(metrics.stage):
+            start = metrics.steps[metrics.stage == "pretrain"].max() / 1e6
+            axes.axvline(start, color="grey", linestyle=":", label="hardening starts")
+        seeds = metrics.seed.nunique()
+        axes.set(
+            title=f"{env}, {'one seed' if seeds == 1 else f'{seeds} seeds'}",
+            xlabel="steps per seed (millions)",
+        )
+        axes.set_xlim(left=0)
+        drawing.label_score(axes, can_win)
+        drawing.shared_legend(figure)
+        return drawing.rendered(figure)
 
-    can_win = metrics.win_rate.notna().any()
-    columns = ("win_rate", "attacked_win_rate") if can_win else ("mean_return", "attacked_return")
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for column, (label, colour) in zip(columns, COLOURS.items(), strict=True):
-        by_step = (metrics[column].dropna() * (100 if can_win else 1)).groupby(metrics.steps / 1e6)
-        if len(by_step):
-            mean, width = by_step.mean(), by_step.apply(half_width).astype(float)
-            axes.plot(mean.index, mean, ".-", color=colour, label=label)
-            axes.fill_between(mean.index, mean - width, mean + width, color=colour, alpha=0.2, lw=0)
-    if {"pretrain", "harden"} <= set(metrics.stage):
-        start = metrics.steps[metrics.stage == "pretrain"].max() / 1e6
-        axes.axvline(start, color="grey", linestyle=":", label="hardening starts")
-    seeds = metrics.seed.nunique()
-    axes.set_title(f"{env}, {'one seed' if seeds == 1 else f'{seeds} seeds'}", parse_math=False)
-    axes.set(xlabel="steps per seed (millions)", ylabel="wins (%)" if can_win else "return")
-    axes.set_ylim((-2, 102) if can_win else None)
-    axes.set_xlim(left=0)
-    axes.grid(alpha=0.3)
-    axes.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150)
-    return image.getvalue()
+
+def draw_search(axes: Any, metrics: pd.DataFrame, can_win: bool, **style: Any) -> None:
+    """Each check as a faint dot, and the lowest so far as a line, which holds once a seed stops."""
+    if metrics.empty:
+        return
+    metrics = metrics.assign(score=score(metrics, can_win, "attacked"), steps=metrics.steps / 1e6)
+    axes.scatter(metrics.steps, metrics.score, s=3, color=style["color"], alpha=0.25, lw=0)
+    lowest = (
+        metrics.pivot_table("score", "steps", "seed", aggfunc="min")
+        .cummin()
+        .ffill()
+        .stack()
+        .rename("score")
+        .reset_index()
+    )
+    band(axes, lowest.steps, lowest.score, **style)

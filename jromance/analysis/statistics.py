@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+FEWEST_TO_TEST = 4  # With three seeds a side, no outcome has a chance below 0.1.
+
 
 def half_width(per_seed: ArrayLike) -> float | None:
     """Half of Student's 95% interval for the mean. One seed has none."""
@@ -16,3 +18,16 @@ def half_width(per_seed: ArrayLike) -> float | None:
 def mean_and_interval(per_seed: ArrayLike) -> str:
     mean, width = np.asarray(per_seed, float).mean(), half_width(per_seed)
     return f"{mean:.1f}" if width is None else f"{mean:.1f} ± {width:.1f}"
+
+
+def rank_sum_mark(per_seed: ArrayLike, reference: ArrayLike) -> str:
+    """ROMANCE's marks: + or - if the exact two-sided test tells it from the reference, else ≈."""
+    from scipy.stats import mannwhitneyu  # Slow to import, and only a report needs it.
+
+    ours, theirs = np.asarray(per_seed, float), np.asarray(reference, float)
+    if min(len(ours), len(theirs)) < FEWEST_TO_TEST:
+        return ""
+    result = mannwhitneyu(ours, theirs, method="exact")
+    if result.pvalue >= 0.05:
+        return "≈"
+    return "+" if result.statistic > len(ours) * len(theirs) / 2 else "-"

@@ -1,34 +1,118 @@
-"""Result rows of one environment, as a table for the terminal."""
+"""Methods against attacks: means, intervals and marks, as data."""
 
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
-from jromance.analysis.statistics import mean_and_interval
+from jromance.analysis.drawing import score
+from jromance.analysis.statistics import FEWEST_TO_TEST, half_width, rank_sum_mark
+from jromance.analysis.study import Study
+from jromance.analysis.worst import LIMITS, limit_text, worst_cases
+
+PAPERS_METHODS = ("romance", "romao")
 
 
-def results_table(rows: list[dict[str, Any]], env: str) -> Table:
-    """A line per attack, and columns for each `team` that the rows name."""
-    frame = pd.DataFrame(rows)
-    if "team" not in frame:
-        frame["team"] = ""
-    frame["win %"], frame["return"] = 100 * frame.win_rate.astype(float), frame.mean_return
-    scores = ["win %", "return"] if frame.win_rate.notna().all() else ["return"]
-    columns = [(score, team) for score in scores for team in frame.team.unique()]
+class Cell(NamedTuple):
+    mean: float
+    half_width: float | None
+    seeds: int
+    is_best: bool
+    mark: str
 
-    seeds = frame.seed.nunique()
-    over = "one seed" if seeds == 1 else f"mean ± 95% interval over {seeds} seeds"
-    caption = f"{frame.episodes.iloc[0]:,} episodes each; {over}"
-    table = Table(title=Text(env), caption=caption, box=box.SIMPLE_HEAD, min_width=len(caption))
-    table.add_column("attack", overflow="fold")
-    limits = [name for name in ("budget", "radius") if frame[name].notna().any()]
-    for heading in [*limits, *(f"{score}\n{team}".strip() for score, team in columns)]:
-        table.add_column(heading, justify="right", no_wrap=True)
-    for attack, group in frame.groupby("attack", sort=False):
-        values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
-        cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
-        table.add_row(Text(str(attack)), *values, *cells)
-    return table
+
+class Column(NamedTuple):
+    attack: str
+    limit: str
+    cells: dict[str, Cell]
+    """By method. One that was not tested has none."""
+
+
+class Table(NamedTuple):
+    title: str
+    env: str
+    seeds: dict[str, int]
+    """By method, in the rows' order."""
+    columns: list[Column]
+    note: str
+
+
+def tables(study: Study, reference: str | None = None) -> list[Table]:
+    """The worst cases, then the attacks of each kind. Wins come before returns."""
+    rows = study.results
+    is_attacked = rows.attack != "none"
+    is_on_observations = rows.radius.notna() & rows.budget.isna()
+    # Only an audit has looked for the worst case. Anywhere else, it would flatter.
+    is_audited = rows.groupby(["method", "seed", *LIMITS], dropna=False).is_audit.transform("any")
+    worst = worst_cases(rows[is_audited], ["method", "seed"]).assign(attack="worst")
+    parts = {
+        "Worst case": worst,
+        "Attacks on actions": rows[is_attacked & ~is_on_observations],
+        "Attacks on observations": rows[is_on_observations],
+    }
+    clean = rows[~is_attacked]
+    parts = {title: part for title, part in parts.items() if len(part)} or {"No attack": clean[:0]}
+    return [
+        _table(
+            study,
+            title,
+            pd.concat([clean[clean.method.isin(part.method) | part.empty], part]),
+            is_wins,
+            reference,
+        )
+        for is_wins in ([True, False] if study.can_win else [False])
+        for title, part in parts.items()
+    ]
+
+
+def _table(
+    study: Study, title: str, rows: pd.DataFrame, is_wins: bool, reference: str | None
+) -> Table:
+    rows = rows.assign(score=score(rows, is_wins))
+    seeds = (
+        rows.groupby("method").seed.nunique().reindex(study.methods).dropna().astype(int).to_dict()
+    )
+    if reference not in seeds:
+        best = rows.groupby("method").score.mean().idxmax()
+        reference = next((method for method in PAPERS_METHODS if method in seeds), best)
+    columns = [
+        Column(attack, limit_text(*limits), _cells(cell, str(reference), is_shared=attack != "own"))
+        for (attack, *limits), cell in rows.groupby(["attack", *LIMITS], sort=False, dropna=False)
+    ]
+    notes = ["Mean ± 95% interval over seeds; the best of a column is bold."]
+    if any(cell.mark for column in columns for cell in column.cells.values()):
+        notes.append(
+            f"+, - and ≈: better than, worse than and not told apart from {reference} "
+            "(exact rank-sum test, 0.05)."
+        )
+    elif len(seeds) > 1:
+        notes.append(f"Rank-sum marks need {FEWEST_TO_TEST} seeds a side.")
+    if "own" in set(rows.attack):
+        notes.append(
+            "Under own, each team meets the attackers that it trained with, so rows do not compare."
+        )
+    for attack, cell in rows.dropna(subset="max_attacked_steps").groupby("attack"):
+        forced, steps = cell.max_spent.max(), cell.max_attacked_steps.max()
+        notes += [f"{attack} forced up to {forced:g} actions, on up to {steps:g} steps."] * (
+            attack != "worst"
+        )
+    return Table(
+        f"{title}, {'win %' if is_wins else 'return'}", study.env, seeds, columns, " ".join(notes)
+    )
+
+
+def _cells(rows: pd.DataFrame, reference: str, is_shared: bool) -> dict[str, Cell]:
+    scores = {str(method): own.score.to_numpy() for method, own in rows.groupby("method")}
+    compares = is_shared and len(scores) > 1
+    best = max(round(values.mean(), 1) for values in scores.values())  # As the reader sees it.
+    return {
+        method: Cell(
+            float(values.mean()),
+            half_width(values),
+            len(values),
+            compares and round(values.mean(), 1) == best,
+            rank_sum_mark(values, scores.get(reference, []))
+            if compares and method != reference
+            else "",
+        )
+        for method, values in scores.items()
+    }

@@ -1,14 +1,32 @@
 """The attack interface, and the move that all of ROMANCE's attackers make."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.policy import Decision, best_actions
+from jromance.learners.policy import Decision, Policy, View, best_actions
 from jromance_envs import TimeStep
+
+REFERENCE_RETURN = 20.0
+"""SMAC's return, which the papers' temperatures and weights assume. At another scale they
+silently switch an attacker off, so its rewards and values are always brought to this one."""
+
+Need = Literal["observation gradients", "weight gradients", "a simulator"]
+
+
+class Insight(NamedTuple):
+    """What a white-box attacker knows beyond the game: the team, just before it decides."""
+
+    policy: Policy
+    params: Any
+    memory: Any
+    view: View
+    imagine: Callable[["Attack", Any, int, Array], Any]
+    """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with no
+    budget to heed, and gives that attack's last carry."""
 
 
 class Scene(NamedTuple):
@@ -18,6 +36,8 @@ class Scene(NamedTuple):
     budget_left: Array
     budget: Array
     radius: Array | float = 0.0
+    insight: Insight | None = None
+    """Always there when the rollout calls a hook."""
 
     @property
     def budget_share(self) -> Array:
@@ -35,13 +55,22 @@ class Perturbation(NamedTuple):
         return observations + is_victim[..., None] * self.offset[..., None, :]
 
 
-@dataclass(frozen=True)
 class Attack:
     """Leaves the team alone; subclasses do not. The rollout enforces masks, budget and radius."""
 
+    needs: ClassVar[tuple[Need, ...]] = ()
+    is_unlimited: ClassVar[bool] = False
+    """It has no budget, and is reported as having none."""
+    hunts_in_packs: ClassVar[bool] = False
+    """It forces several agents at once, so its steps are reported beside its forced actions."""
+
+    @property
+    def forces_actions(self) -> bool:
+        return type(self).perturb_actions is not Attack.perturb_actions
+
     @property
     def uses_budget(self) -> bool:
-        return type(self).perturb_actions is not Attack.perturb_actions
+        return self.forces_actions and not self.is_unlimited
 
     @property
     def uses_radius(self) -> bool:
@@ -64,7 +93,15 @@ class Attack:
         return carry, decision.actions
 
 
-def force_worst_action(victim: Array, scene: Scene, decision: Decision) -> Array:
-    """Give `victim` its least preferred available action. An index past the team is a pass."""
-    worst = best_actions(-decision.preferences, scene.timestep.action_mask)
-    return jnp.where(jnp.arange(len(worst)) == victim, worst, decision.actions)
+NO_ATTACK = Attack()
+
+
+def force_worst_actions(victims: Array, scene: Scene, decision: Decision) -> Array:
+    """Give the agents in the mask `victims` their least preferred available actions."""
+    worst = best_actions(-decision.values, scene.timestep.action_mask)
+    return jnp.where(victims, worst, decision.actions)
+
+
+def force_worst_action(victim: Array | int, scene: Scene, decision: Decision) -> Array:
+    """The same for one agent. An index past the team is a pass."""
+    return force_worst_actions(jnp.arange(len(decision.actions)) == victim, scene, decision)

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.learners.layers import apply, dense
-from jromance.settings.schema import HyarSettings
+from jromance.settings.attackers import HyarSettings
 
 SHARPNESS = 6  # At 2, the decoder's small errors in other entries take most of the radius.
 CENTRAL_SHARE = 96

@@ -38,7 +38,7 @@ class HybridAttack(Attack):
     @classmethod
     def from_settings(cls, spec: EnvSpec, settings: RunSettings) -> "HybridAttack":
         hyar = Hyar(spec.num_agents, spec.observation_size, settings.hyar)
-        is_hybrid = settings.attacking_method != "one-agent"
+        is_hybrid = "one-agent" not in settings.methods.values()
         hidden_size = settings.obs_attacker.hidden_size
         return cls(hidden_size, spec.observation_size, hyar if is_hybrid else None)
 

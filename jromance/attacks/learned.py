@@ -11,7 +11,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.learners.layers import apply, dense
 from jromance.learners.policy import NO_ACTION, Decision
-from jromance.settings.schema import AttackerSettings
+from jromance.settings.attackers import AttackerSettings
 from jromance_envs import Env
 
 
@@ -42,10 +42,8 @@ class LearnedAttack(Attack):
     @classmethod
     def for_testing(cls, num_agents: int, settings: AttackerSettings) -> "LearnedAttack":
         """With no smoothing or exploration, which would waste the budget and flatter the team."""
-        shared = settings.model_dump(
-            include={"hidden_size", "layers", "attack_prior", "temperature"}
-        )
-        return cls(num_agents, **shared)
+        network = settings.hidden_size, settings.layers
+        return cls(num_agents, *network, settings.attack_prior, settings.temperature)
 
     @property
     def network(self) -> AttackerNetwork:

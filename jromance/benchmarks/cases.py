@@ -78,9 +78,8 @@ def benchmark(
 def time_training(settings: Values) -> tuple[float, float]:
     """The last stage's median steps per second over all seeds, and its compile time."""
     plan = plan_training(settings)
-    program, params = Program(plan.stages[-1], plan.seeds), plan.first_params()
+    program, params = Program([plan], -1), plan.first_params()
     started = time.perf_counter()
-    machine.require_room(program.shapes, program.stage.name)
     state = program.init(params)
     program.compile()
     compile_seconds = time.perf_counter() - started

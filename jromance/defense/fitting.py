@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.base import NO_ATTACK, Attack, Perturbation, Scene
 from jromance.attacks.noise import MODES, any_direction
 from jromance.defense.module import Defense
 from jromance.learners.optimizing import Optimizer, Trainee
@@ -47,7 +47,7 @@ class Fitter:
 
     def fit(self, team: Any, key: Array) -> tuple[Any, Array]:
         """The defense's params, and from further play the counts that `confusion` gives."""
-        settings, arena = self.settings, Arena(self.env, self.policy, Attack())
+        settings, arena = self.settings, Arena(self.env, self.policy, NO_ATTACK)
         sides = Sides(team, jnp.zeros(1), jnp.int32(0))
         turns = -(-settings.steps // (settings.envs * WINDOW))
         keys = jax.random.split(key, 4)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.learners.layers import apply, dense
-from jromance.learners.policy import Decision, Policy, View
+from jromance.learners.policy import Decision, View, Wrapper
 from jromance_envs import EnvSpec
 
 MESSAGE_SIZE = 32
@@ -75,14 +75,10 @@ class Defense:
 
 
 @dataclass(frozen=True)
-class Defended:
-    """Any policy behind a defense. Its params are (the policy's, the defense's)."""
+class Defended(Wrapper):
+    """Any policy behind a defense."""
 
-    policy: Policy
     defense: Defense
-
-    def init(self) -> Any:
-        return self.policy.init()
 
     def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]:
         assert view.visible is not None

@@ -11,7 +11,7 @@ from jax import Array
 from jromance.learners import gru
 from jromance.learners.layers import apply, dense, uniform
 from jromance.learners.policy import Decision, View, best_actions
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 from jromance_envs import EnvSpec
 
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jromance.learners.layers import dense
 from jromance.learners.policy import values_of
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 
 
 class MixerInput(NamedTuple):

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.errors import UnplayableError
+
 NO_ACTION = -1
 
 
@@ -26,8 +28,17 @@ class View(NamedTuple):
 class Decision(NamedTuple):
     actions: Array
     """int [agents]"""
-    preferences: Array
-    """float [agents, actions]: Q-values or logits; higher is better."""
+    preferences: Array | None = None
+    """float [agents, actions]: Q-values or logits; higher is better. A script may have none."""
+
+    @property
+    def values(self) -> Array:
+        """The preferences, for an attack that cannot do without them."""
+        if self.preferences is None:
+            raise UnplayableError(
+                "it needs Q-values or logits, and the policy gives no preferences"
+            )
+        return self.preferences
 
 
 class Policy(Protocol):
@@ -38,13 +49,22 @@ class Policy(Protocol):
 
 
 @dataclass(frozen=True)
-class Exploring:
-    """Epsilon-greedy play around a policy. Its params are (the policy's params, epsilon)."""
+class Wrapper:
+    """A policy around another. Its params are (that policy's, its own)."""
 
     policy: Policy
 
     def init(self) -> Any:
         return self.policy.init()
+
+
+def innermost_params(policy: Policy, params: Any) -> Any:
+    return innermost_params(policy.policy, params[0]) if isinstance(policy, Wrapper) else params
+
+
+@dataclass(frozen=True)
+class Exploring(Wrapper):
+    """Epsilon-greedy play. Its own param is epsilon."""
 
     def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]:
         policy_params, epsilon = params

@@ -10,9 +10,9 @@ from jax import Array
 from jromance.learners.agent import GreedyAgents
 from jromance.learners.layers import apply
 from jromance.learners.mixers import MIXERS, Mixer, MixerInput
-from jromance.learners.policy import View, best_actions
+from jromance.learners.policy import Policy, View, best_actions, values_of
 from jromance.learners.returns import Outcomes, Returns
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 from jromance_envs import EnvSpec
 
 
@@ -49,6 +49,10 @@ class Team:
             "mixer": self.mixer.init(mixer_key, inputs).get("params", {}),
         }
 
+    def mix(self, params: Any, inputs: MixerInput) -> Array:
+        """Q_tot."""
+        return apply(self.mixer, params["mixer"], inputs)
+
     def loss(
         self, params: Any, target_params: Any, memory: Array, batch: Experience, returns: Returns
     ) -> Array:
@@ -59,10 +63,26 @@ class Team:
 
         def mix(params: Any, values: Array, actions: Array) -> Array:
             inputs = MixerInput(values, actions, views.action_mask, batch.state, batch.budget_share)
-            return apply(self.mixer, params["mixer"], inputs)
+            return self.mix(params, inputs)
 
         # The chosen action, not the forced one: to the team, the attacker is part of the world.
         chosen = jnp.roll(views.last_chosen, -1, axis=0)
         predictions = mix(params, values, chosen)[:-1]
         bootstraps = mix(target_params, target_values, best_actions(values, views.action_mask))
         return returns.loss(batch.outcomes, predictions, bootstraps, bootstraps)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnTeam:
+    """A user's policy, which can be attacked but not trained. Its value is its agents' sum."""
+
+    policy: Policy
+
+    def init_params(self, key: Array) -> Any:
+        return getattr(self.policy, "params", None)
+
+    def mix(self, params: Any, inputs: MixerInput) -> Array:
+        return values_of(inputs.values, inputs.actions).sum(-1)
+
+
+AnyTeam = Team | OwnTeam

@@ -76,6 +76,10 @@ class Method:
         """The attackers worth testing and saving."""
         return None
 
+    def learners(self, state: Any) -> Roster | None:
+        """Those that have just been trained."""
+        return self.leaders(state)
+
     def leaders(self, state: Any) -> Roster | None:
         """Those that a log point tests."""
         return self.roster(state)

@@ -7,15 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jromance.attacks.base import Attack
+from jromance.attacks.base import NO_ATTACK, Attack
+from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import LearnedAttack, feature_size
-from jromance.attacks.noise import SteadyNoise
 from jromance.attacks.pool import Lineup, PoolAttack
-from jromance.attacks.random import RandomAttack
 from jromance.errors import InputError
 from jromance.learners.returns import Returns
-from jromance.learners.team import Team
+from jromance.learners.team import AnyTeam, Team
 from jromance.methods.base import Method
 from jromance.methods.coaching import Coach, QLearning
 from jromance.methods.population import Population
@@ -23,14 +22,12 @@ from jromance.methods.romance import Romance
 from jromance.methods.romao import Romao
 from jromance.methods.stage import Stage
 from jromance.methods.td3 import Td3
+from jromance.methods.wall import Wall
 from jromance.rollout import Arena, Frame, Sides
-from jromance.settings.schema import (
-    AuditSettings,
-    HardenSettings,
-    RunSettings,
-    SearchSettings,
-    TrainSettings,
-)
+from jromance.settings.presets import Values
+from jromance.settings.reading import replaced
+from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
+from jromance.settings.stages import HardenSettings, SearchSettings
 from jromance_envs import Env
 
 
@@ -39,15 +36,20 @@ class Setup:
     """What a method is made from."""
 
     env: Env
-    team: Team
+    team: AnyTeam
     settings: RunSettings
     stage: HardenSettings | SearchSettings
+    attack: Attack = NO_ATTACK
+    """The one that the method `fixed` trains against."""
+    largest_budget: int | None = None
+    """Given in a sweep, where the budget in `settings` is traced."""
 
     def returns(self, td_lambda: float) -> Returns:
         return Returns(self.settings.discount, td_lambda, self.settings.bootstrap_time_outs)
 
     def population(self, **changes: Any) -> Population:
-        settings, spec = self.settings.attacker.model_copy(update=changes), self.env.spec
+        spec = self.env.spec
+        settings = self.settings.attacker_for(spec.num_agents).model_copy(update=changes)
         if settings.smoothing * (spec.num_agents + 1) >= 1:
             raise InputError(
                 f"attacker.smoothing leaves no room for a policy over {spec.num_agents} agents; "
@@ -68,6 +70,9 @@ class Setup:
             archive_settings=self.settings.archive,
             arena=Arena(self.env, self.team.policy, population.attack),
             budget=self.settings.budget,
+            largest_budget=self.settings.budget
+            if self.largest_budget is None
+            else self.largest_budget,
         )
 
     def romao(self, **changes: Any) -> Romao:
@@ -101,21 +106,30 @@ class Setup:
 
 
 METHODS: dict[str, Callable[[Setup], Method]] = {
-    "vanilla": lambda setup: Method(Attack()),
-    "random": lambda setup: Method(RandomAttack()),
+    "vanilla": lambda setup: Method(NO_ATTACK),
+    "random": lambda setup: Method(FIXED_ATTACKS["random"]),
     "rarl": lambda setup: setup.population(population=1, diversity_weight=0.0),
     "rap": lambda setup: setup.population(diversity_weight=0.0),
     "romance": Setup.romance,
-    "random-obs": lambda setup: Method(SteadyNoise()),
+    "wall": lambda setup: Wall.against(setup.env, setup.team, setup.settings.budget),
+    "random-obs": lambda setup: Method(FIXED_ATTACKS["obs-mode2"]),
     "one-agent": lambda setup: setup.romao(pool_size=1),
     "romao": Setup.romao,
+    "fixed": lambda setup: Method(setup.attack),
 }
+SEARCH_STAGES: dict[Kind, str] = {"actions": "search", "observations": "search-obs"}
 
 
-def training_stages(env: Env, team: Team, settings: TrainSettings) -> list[Stage]:
-    """Pre-training, unless there is a team to start from, then hardening."""
+def training_stages(
+    env: Env, team: Team, settings: TrainSettings, attack: Attack, swept: Values
+) -> list[Stage]:
+    """Pre-training, unless there is a team to start from, then hardening.
+
+    `swept` are traced values that take the place of those in `settings`.
+    """
+    largest_budget, settings = settings.budget, replaced(settings, swept)
     pretrain, harden = settings.pretrain, settings.harden
-    setup = Setup(env, team, settings, harden)
+    setup = Setup(env, team, settings, harden, attack, largest_budget)
     stages = []
     if settings.init is None and pretrain.steps:
         coach = QLearning(team, pretrain, setup.returns(pretrain.td_lambda))
@@ -130,9 +144,22 @@ def training_stages(env: Env, team: Team, settings: TrainSettings) -> list[Stage
     return stages
 
 
-def audit_stage(env: Env, team: Team, settings: AuditSettings) -> Stage:
-    """A method's attacker turns alone. For ROMANCE that is Algorithm 1, the paper's EGA."""
-    search = settings.search
-    method = METHODS[settings.attacking_method](Setup(env, team, settings, search))
-    budget, turns = settings.budget * method.attack.uses_budget, (search.attacker_turns, 0)
-    return Stage("search", env, Coach(team), method, budget, search, *turns, settings.radius)
+def audit_stages(env: Env, team: AnyTeam, settings: AuditSettings) -> dict[Kind, Stage]:
+    """Methods' attacker turns alone. For ROMANCE that is Algorithm 1, the paper's EGA."""
+    stages = {}
+    for kind, name in settings.methods.items():
+        if name != "random":  # Which has nothing to learn.
+            search = settings.search_for(kind)
+            method = METHODS[name](Setup(env, team, settings, search))
+            budget, turns = settings.budget * method.attack.uses_budget, (search.attacker_turns, 0)
+            stages[kind] = Stage(
+                SEARCH_STAGES[kind],
+                env,
+                Coach(team),
+                method,
+                budget,
+                search,
+                *turns,
+                settings.radius,
+            )
+    return stages

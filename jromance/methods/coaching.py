@@ -11,17 +11,17 @@ from jromance.learners.optimizing import Optimizer, Trainee
 from jromance.learners.policy import Exploring, Policy
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Returns
-from jromance.learners.team import Experience, Team
+from jromance.learners.team import AnyTeam, Experience, Team
 from jromance.methods.base import Metrics
 from jromance.rollout import Windows
-from jromance.settings.schema import PretrainSettings
+from jromance.settings.stages import PretrainSettings
 
 
 @dataclass(frozen=True)
 class Coach:
     """Leaves the team as it is, which is what an audit needs. The state is the team's params."""
 
-    team: Team
+    team: AnyTeam
 
     @property
     def policy(self) -> Policy:
@@ -56,6 +56,7 @@ class QLearningState(NamedTuple):
 
 @dataclass(frozen=True)
 class QLearning(Coach):
+    team: Team
     settings: PretrainSettings
     returns: Returns
     mixer_sees_budget: bool = True

@@ -1,5 +1,6 @@
 """Attackers that learn as one batch: RARL with one of them, RAP with several."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.attacks.base import REFERENCE_RETURN
 from jromance.attacks.learned import LearnedAttack, features
 from jromance.learners.optimizing import Optimizer, Trainee
 from jromance.learners.policy import values_of
@@ -16,11 +18,8 @@ from jromance.methods.archive import Archive
 from jromance.methods.base import Clock, Method, Metrics, Roster
 from jromance.methods.diversity import diversity
 from jromance.rollout import Frame, Windows
-from jromance.settings.schema import AttackerSettings
+from jromance.settings.attackers import AttackerSettings
 
-REFERENCE_RETURN = 20.0
-"""SMAC's return, which the paper's lambda, alpha and selection temperature assume. At another
-scale they silently switch the attacker off, so its rewards are always brought to this one."""
 DIVERSITY_POINTS = 128
 
 
@@ -55,7 +54,7 @@ class Population(Method):
     def size(self) -> int:
         return self.settings.population
 
-    @property
+    @functools.cached_property
     def test_attack(self) -> LearnedAttack:
         return LearnedAttack.for_testing(self.attack.num_agents, self.settings)
 
@@ -85,6 +84,9 @@ class Population(Method):
         return state.trainees.params
 
     def roster(self, state: PopulationState) -> Roster:
+        return self.learners(state)
+
+    def learners(self, state: PopulationState) -> Roster:
         return Roster(state.trainees.params, jnp.ones(self.size, bool))
 
     def is_learning(self, progress: Array) -> Array:

@@ -12,8 +12,8 @@ from jromance.methods.archive import Archive
 from jromance.methods.base import Metrics, Roster
 from jromance.methods.diversity import distances
 from jromance.methods.population import Population, PopulationState
-from jromance.rollout import Arena, Frame, Sides
-from jromance.settings.schema import ArchiveSettings
+from jromance.rollout import Arena, Game, Sides
+from jromance.settings.attackers import ArchiveSettings
 
 NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
 
@@ -33,6 +33,8 @@ class Romance(Population):
     arena: Arena
     """Where attackers are measured: against the greedy team."""
     budget: int
+    largest_budget: int
+    """Of the runs that share the program. It sizes the store of attack points."""
 
     def init(self, key: Array) -> PopulationState:
         state = super().init(key)
@@ -78,19 +80,17 @@ class Romance(Population):
     def leaders(self, state: PopulationState) -> Roster:
         """The best by quality: barely trained members would flatter the team."""
         archive = _archive(state)
-        is_better = archive.occupied[..., None, :] & (
-            archive.quality[..., None, :] > archive.quality[..., None]
-        )
-        return Roster(
-            archive.members.params, archive.occupied & (is_better.sum(-1) < self.settings.keep)
-        )
+        is_better = archive.occupied[None] & (archive.quality[None] > archive.quality[:, None])
+        is_leader = archive.occupied & (is_better.sum(1) < self.settings.keep)
+        return Roster(archive.members.params, is_leader)
 
     def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array]:
         """Each attacker's quality (Eq. 7) and each pair's distance (Eq. 8)."""
-        most_points = max(1, min(self.budget, self.arena.env.spec.max_steps))
+        most_points = max(1, min(self.largest_budget, self.arena.env.spec.max_steps))
         slots = jnp.arange(most_points)
 
-        def tally(trial: Trial, before: Frame, after: Frame) -> Trial:
+        def tally(trial: Trial, old: Game, new: Game) -> Trial:
+            before, after = old.frame, new.frame
             slot = (slots == trial.attacks) & (after.forced > 0)
             return Trial(
                 trial.discounted_return + trial.discount * self.reward(after),
@@ -103,7 +103,7 @@ class Romance(Population):
             points = jnp.zeros((most_points, self.feature_size))
             trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0))
             sides = Sides(team, attacker, jnp.int32(self.budget))
-            return self.arena.play_episode(sides, key, tally, trial)[1]
+            return self.arena.play_episode(sides, key, tally, trial)
 
         # All attackers meet the same episodes, so that luck does not rank them.
         keys = jax.random.split(key, self.archive_settings.episodes)

@@ -13,11 +13,12 @@ from jromance.attacks.learned import features
 from jromance.attacks.pool import Lineup, Play, PoolAttack
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Outcomes
+from jromance.methods.archive import take
 from jromance.methods.base import Clock, Method, Metrics, Roster
 from jromance.methods.representation import Representation, RepresentationState
 from jromance.methods.td3 import Td3, Td3State, Transitions
 from jromance.rollout import Frame, Windows
-from jromance.settings.schema import ObsAttackerSettings
+from jromance.settings.attackers import ObsAttackerSettings
 
 
 class Experience(NamedTuple):
@@ -156,16 +157,15 @@ class Romao(Method):
         return state, {"pool_size": state.pool.size}
 
     def roster(self, state: RomaoState) -> Roster:
-        return Roster(state.pool.items, self._slots(state) < state.pool.size[..., None])
+        """The pool, oldest first."""
+        pool, places = state.pool, jnp.arange(self.settings.pool_size)
+        return Roster(
+            take(pool.items, (pool.cursor - pool.size + places) % len(places)), places < pool.size
+        )
 
     def leaders(self, state: RomaoState) -> Roster:
         """The newest attacker."""
-        newest = (state.pool.cursor[..., None] - 1) % self.settings.pool_size
-        return Roster(state.pool.items, self._slots(state) == newest)
-
-    def _slots(self, state: RomaoState) -> Array:
-        size = self.settings.pool_size
-        return jnp.broadcast_to(jnp.arange(size), (*state.pool.size.shape, size))
+        return Roster(take(state.pool.items, state.pool.cursor[None] - 1), jnp.ones(1, bool))
 
     def _learner(self, td3: Td3State, representation: RepresentationState | None) -> Any:
         """Its params, as one row."""

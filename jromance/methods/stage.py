@@ -11,7 +11,7 @@ from jax import Array
 from jromance.methods.base import Clock, Method, Metrics
 from jromance.methods.coaching import Coach
 from jromance.rollout import Arena, Game, Sides
-from jromance.settings.schema import StageSettings
+from jromance.settings.stages import StageSettings
 from jromance_envs import Env
 
 
@@ -44,6 +44,11 @@ class Stage:
     @property
     def arena(self) -> Arena:
         return Arena(self.env, self.coach.policy, self.method.attack)
+
+    @property
+    def section(self) -> str:
+        """Where its settings stand."""
+        return "obs_search" if self.name == "search-obs" else self.name
 
     @property
     def turns(self) -> int:

@@ -11,7 +11,7 @@ from jromance.attacks.hybrid import HybridAttack, Perceptron
 from jromance.learners.layers import apply
 from jromance.learners.optimizing import Optimizer, Trainee
 from jromance.learners.returns import Outcomes, Returns
-from jromance.settings.schema import ObsAttackerSettings
+from jromance.settings.attackers import ObsAttackerSettings
 
 TARGET_NOISE, NOISE_CLIP, ACTOR_DELAY = 0.1, 0.5, 2
 OPTIMIZER = Optimizer("adam", max_grad_norm=10.0)

@@ -1,68 +1,91 @@
-"""Training fresh attackers against a frozen team."""
+"""How robust a frozen team is: fresh attackers of both kinds, and every fixed attack."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import jax
+import numpy as np
 
-from jromance.methods.catalog import audit_stage
-from jromance.methods.stage import StageState
+from jromance.devices import take_rows
+from jromance.errors import InputError, UnplayableError
+from jromance.methods.catalog import audit_stages
 from jromance.paths import PathLike
-from jromance.referee import Limits, Opponent, Referee
-from jromance.runs.checkpoints import Arrays
-from jromance.runs.imported import implies_observations, load_team
-from jromance.runs.launching import Plan, launch
-from jromance.runs.metrics import Row
-from jromance.runs.results import Run, fixed_attacks, result_rows
-from jromance.runs.saved import pack
+from jromance.runs.contestant import Contestant
+from jromance.runs.launching import Options, launch
+from jromance.runs.opponents import QUICK_ATTACKS, Attacks
+from jromance.runs.own import named
+from jromance.runs.plan import Plan
+from jromance.runs.results import FRESH, Run
+from jromance.runs.search_log import SearchLog
+from jromance.settings.presets import Values
 from jromance.settings.reading import validate
 from jromance.settings.resolving import read_given, resolve
-from jromance.settings.schema import AuditSettings
+from jromance.settings.schema import AuditSettings, Kind
+
+STRONG_ATTACKS: dict[Kind, tuple[str, ...]] = {
+    "actions": ("wolfpack", "traitor"),
+    "observations": ("pgd",),
+}
 
 
 def audit(
-    team: PathLike,
+    team: Any,
     *,
+    attacks: Attacks = (),
     out: PathLike | None = None,
     config: PathLike | None = None,
     track: Sequence[str] = (),
     checkpoint_seconds: float = 60,
+    memory: float | None = None,
     quiet: bool = False,
     **given: Any,
 ) -> Run:
-    """Train attackers against each seed of `team`, test it under the strongest, and save them.
+    """Train attackers against each seed of `team`, and test it under them and the fixed attacks.
 
-    The other arguments are as in `train`. The environment and the limits default to the team's.
+    `team` and any further `attacks` are as in `evaluate`, and the other arguments as in `train`.
+    The environment and the limits default to the team's.
     """
-    values = read_given(AuditSettings, config, given)
-    validate(AuditSettings, values)
-    saved = load_team(team)
-    env, env_values = saved.make_env(values)
-    networks, params = saved.team(env)
-    inherited = saved.limits(env_values["env"])._asdict()
-    inherited["kind"] = "observations" if implies_observations(saved, values) else "actions"
-    settings = resolve(AuditSettings, values | env_values, inherited)
-    stage = audit_stage(env, networks, settings)
+    plan = plan_audit(team, attacks, named(read_given(AuditSettings, config, given)))
+    return launch({out: plan}, Options(track, checkpoint_seconds, memory, quiet))[0]
 
-    def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
-        limits, log = Limits(settings.budget, settings.radius), settings.log
-        evolved = Opponent(stage.method.test_attack, stage.method.roster(state.method))
-        kept = referee.strongest(params, evolved, limits, log.episodes, settings.keep)
-        opponents = fixed_attacks(settings.on_observations)
-        name = "fresh-obs" if settings.on_observations else "fresh"
-        opponents[name] = evolved._replace(roster=jax.tree.map(lambda leaf: leaf[:, :1], kept))
-        rows = result_rows(referee, params, opponents, limits, log.final_episodes)
-        return rows, pack(None, kept, steps)
 
-    plan = Plan(
+def plan_audit(team: Any, attacks: Attacks, given: Values) -> Plan:
+    validate(AuditSettings, given)
+    one = Contestant.load(team, given)
+    settings = resolve(AuditSettings, given | one.env_values, one.usual_limits._asdict())
+    finder = dataclasses.replace(one.finder, kinds=list(settings.methods))
+    opponents, skipped = finder.find("none"), {}
+    for name in (
+        name for kind in settings.methods for name in QUICK_ATTACKS[kind] + STRONG_ATTACKS[kind]
+    ):
+        try:
+            opponents |= finder.find(name)
+        except UnplayableError as error:
+            skipped[name] = str(error).partition(": ")[2]
+    stages = audit_stages(one.env, one.team, settings)
+    if reason := skipped.get("random"):  # Fresh attackers force the worst action too.
+        if settings.kind == "actions":
+            raise InputError(f"attacks on actions cannot be played: {reason}")
+        skipped[FRESH["actions"]] = reason
+        stages.pop("actions", None)
+    further = finder.find(attacks)
+    if taken := further.keys() & FRESH.values():
+        raise InputError(
+            f"{min(taken)} is what an audit calls its own attackers; name it ./{min(taken)}"
+        )
+    return Plan(
         kind="audit",
         title="audit",
         settings=settings,
-        seeds=saved.seeds,
-        stages=[stage],
-        first_params=lambda: params,
-        first_steps=0,
-        team_digest=saved.team_digest,
-        conclude=conclude,
+        seeds=one.seeds,
+        env=one.env,
+        team=one.team,
+        build=lambda _: list(stages.values()),
+        params_for=lambda seeds: take_rows(one.params, np.searchsorted(one.seeds, seeds)),
+        logbook=SearchLog,
+        opponents=opponents | further,
+        team_digest=one.digest,
+        subject=one.subject,
+        further_attacks=", ".join(name for name in further if name not in opponents),
+        skipped=skipped,
     )
-    return launch(plan, out, track, checkpoint_seconds, quiet)

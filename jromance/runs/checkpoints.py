@@ -1,5 +1,6 @@
 """Orbax checkpoints. Each is written aside and then renamed, so it is whole or absent."""
 
+import hashlib
 import re
 import shutil
 from pathlib import Path
@@ -20,18 +21,26 @@ def to_arrays(tree: Any, prefix: str) -> Arrays:
     return {_name(prefix, path): np.asarray(leaf) for path, leaf in leaves}
 
 
-def from_arrays(arrays: Arrays, prefix: str, like: Any) -> Any:
-    """Rebuild a tree with the structure and shapes of `like`."""
+def from_arrays(arrays: Arrays, prefix: str, like: Any, rows: tuple[int, ...] = ()) -> Any:
+    """Rebuild a tree with the structure of `like`, and its shapes after the leading `rows`."""
 
     def restore(path: Any, wanted: Any) -> np.ndarray:
         name = _name(prefix, path)
         if name not in arrays:
             raise InputError(f"it has no {name}")
-        if arrays[name].shape != wanted.shape:
-            raise InputError(f"{name} has shape {arrays[name].shape}, not {wanted.shape}")
+        if arrays[name].shape != (shape := (*rows, *wanted.shape)):
+            raise InputError(f"{name} has shape {arrays[name].shape}, not {shape}")
         return arrays[name]
 
     return jax.tree.map_with_path(restore, like)
+
+
+def digest(arrays: Arrays) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
+def team_digest(arrays: Arrays) -> str:
+    return digest({name: arrays[name] for name in arrays if name.startswith("team.")})
 
 
 def save(path: Path, arrays: Arrays) -> None:

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, NamedTuple, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from jromance.errors import InputError, nearest
+from jromance.settings.kinds import ANY_CASE, Count, EnvOptions, Number
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, describe_problem
-from jromance.settings.schema import ANY_CASE, Count, EnvOptions, Number
 from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
 

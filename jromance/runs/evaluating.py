@@ -1,91 +1,95 @@
-"""Playing a saved team under given attacks."""
+"""Playing a team under given attacks."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from jromance.errors import InputError, nearest
+import jax
+
 from jromance.learners.policy import Policy
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike
 from jromance.referee import Opponent, Referee
+from jromance.runs import checkpoints, machine
+from jromance.runs.contestant import Contestant
 from jromance.runs.defending import defended
-from jromance.runs.environments import playing, require_made_for
-from jromance.runs.imported import implies_observations, imported_opponent, is_pymarl, load_team
+from jromance.runs.environments import playing
+from jromance.runs.examining import Examiner
+from jromance.runs.folder import Manifest, claim_folder
 from jromance.runs.metrics import Row
-from jromance.runs.results import FIXED_ATTACKS, fixed_attacks, result_rows
-from jromance.runs.saved import Saved
+from jromance.runs.opponents import QUICK_ATTACKS, Attacks
+from jromance.runs.own import named
+from jromance.runs.results import Run, finish
+from jromance.runs.saved import pack
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EvaluateSettings
-from jromance_envs import Env
+
+
+class Rows(list[Row]):
+    """Result rows, and the name of the environment that they come from."""
+
+    def __init__(self, rows: Iterable[Row], env: str) -> None:
+        super().__init__(rows)
+        self.env = env
 
 
 def evaluate(
-    team: PathLike,
-    attacks: PathLike | Sequence[PathLike] | None = None,
+    team: Any,
+    attacks: Attacks = None,
     defense: PathLike | bool = False,
+    out: PathLike | None = None,
     **given: Any,
-) -> list[Row]:
+) -> Rows:
     """A row per attack and seed, from exactly `episodes` episodes each.
 
-    `team` is a run or a PyMARL checkpoint. An attack is the name of a fixed one, a run or audit
-    whose attackers are played, or the ROMANCE authors' attacker files. `defense` puts the team
-    behind its own defense, or the one in that folder. `given` may set `episodes`, `budget`,
+    `team` is a run, a PyMARL checkpoint or a policy. An attack is the name of a fixed one, a run
+    or audit whose attackers are played, the ROMANCE authors' attacker files, or an `Attack`; a
+    dictionary names them. `defense` puts the team behind its own defense, or the one in that
+    folder. `out` keeps the rows in a folder, for `report`. `given` may set `episodes`, `budget`,
     `radius`, `env` and `env_options`; all but the first default to the run's.
     """
-    return evaluate_with_env(team, attacks, defense, **given)[1]
-
-
-def evaluate_with_env(
-    team: PathLike,
-    attacks: PathLike | Sequence[PathLike] | None = None,
-    defense: PathLike | bool = False,
-    **given: Any,
-) -> tuple[str, list[Row]]:
-    """`evaluate`, with the name of the environment that was played."""
-    values = flatten(given)
+    values = named(flatten(given))
     settings = validate(EvaluateSettings, values)
-    saved = load_team(team)
-    env, env_values = saved.make_env(values)
-    networks, params = saved.team(env)
+    one = Contestant.load(team, values)
     if attacks is None:
-        attacks = list(fixed_attacks(implies_observations(saved, values)))
-    attacks = [attacks] if isinstance(attacks, str | os.PathLike) else attacks
-    implied_env = None if "env" in values else env_values["env"]
-    opponents = dict(
-        _find_opponent(os.fspath(attack), env, implied_env, saved.id) for attack in attacks
-    )
-    chosen = settings.model_dump(include={"budget", "radius"}, exclude_none=True)
-    used = {
-        name
-        for name in ("budget", "radius")
-        for one in opponents.values()
-        if getattr(one.attack, f"uses_{name}")
+        attacks = ["none", *(name for kind in one.kinds for name in QUICK_ATTACKS[kind])]
+    opponents = one.finder.find(attacks)
+    limits = one.limits(settings, opponents)
+    policy: Policy = one.team.policy
+    policy, params = defended(one, defense) if defense else (policy, one.params)
+    examiner = Examiner(referee := Referee(one.env, policy, one.seeds))
+
+    def examine() -> list[Row]:
+        with playing(one.env):
+            for name, opponent in opponents.items():
+                opponent = referee.equip(params, opponent, limits)
+                for row in examiner.test(params, name, opponent, limits, settings.episodes):
+                    row |= {"defense": True} if defense else {}
+        return examiner.tables.get("results", [])
+
+    if out is None or not opponents:
+        return Rows(examine(), one.env_name)
+    chosen = {
+        "episodes": settings.episodes,
+        "attacks": ", ".join(_identity(*pair) for pair in opponents.items()),
+        "defense": _short_digest(params[1]) if defense else False,
     }
-    if chosen and used and used.isdisjoint(chosen):
-        raise InputError(f"{min(chosen)} has no effect on these attacks; did you mean {min(used)}?")
-    limits = saved.limits(env_values["env"])._replace(**chosen)
-    policy: Policy = networks.policy
-    if defense:
-        policy, params = defended(saved, env, policy, params, defense, implied_env)
-    referee = Referee(env, policy, saved.seeds)
-    with playing(env):
-        rows = result_rows(referee, params, opponents, limits, settings.episodes)
-    return env_values["env"], [row | {"defense": True} for row in rows] if defense else rows
+    manifest = Manifest(
+        kind="evaluation",
+        settings=one.env_values | limits._asdict() | chosen,
+        seeds=one.seeds,
+        team_digest=one.digest,
+        subject=one.subject,
+        **machine.provenance(one.env),
+    )
+    with claim_folder(out, "evaluation", manifest) as folder:
+        if not folder.is_finished:
+            examine()
+            finish(folder, examiner.outcome(pack(None, {}, 0)))
+        return Rows(Run.of(folder).results, one.env_name)
 
 
-def _find_opponent(
-    name: str, env: Env, implied_env: str | None, team_id: str | None
-) -> tuple[str, Opponent]:
-    if name.lower() in FIXED_ATTACKS:
-        return name.lower(), FIXED_ATTACKS[name.lower()]
-    path = user_path(name)
-    if not path.exists():
-        raise InputError(
-            f"the attack {name!r} is neither a path to attackers nor one of "
-            f"{', '.join(FIXED_ATTACKS)}; did you mean {nearest(name, FIXED_ATTACKS)!r}?"
-        )
-    if is_pymarl(path):
-        return name, imported_opponent(path, env)
-    attackers = Saved.load(path)
-    require_made_for(f"the attackers in {name} were", attackers.settings.env, implied_env)
-    return name, attackers.opponent(env, pooled=attackers.id != team_id)
+def _identity(name: str, opponent: Opponent) -> str:
+    return f"{name} ({_short_digest(opponent.roster)})" if opponent.roster else name
+
+
+def _short_digest(tree: Any) -> str:
+    return checkpoints.digest(checkpoints.to_arrays(jax.device_get(tree), ""))[:12]

@@ -8,9 +8,11 @@ from typing import Any
 import jax
 
 from jromance.errors import InputError
+from jromance.learners.team import Team
 from jromance.paths import PathLike
 from jromance.pymarl.checkpoints import write_team
-from jromance.runs.imported import load_team, output_folder
+from jromance.runs.contestant import Contestant
+from jromance.runs.own import OwnPolicy, named
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EnvSettings
 
@@ -20,17 +22,21 @@ def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Pa
 
     `out` defaults to `pymarl` inside the team's folder. `given` may set `env` and `env_options`.
     """
-    values = flatten(given)
+    values = named(flatten(given))
     validate(EnvSettings, values)
-    saved = load_team(team)
-    networks, params = saved.team(saved.make_env(values).env)
-    if "learner" not in saved.values:  # It came with no mixer, and an empty one would mean VDN.
+    one = Contestant.load(team, values)
+    if isinstance(one.source, OwnPolicy) or not isinstance(networks := one.team, Team):
+        raise InputError(f"{team} is a policy, which has no networks of PyMARL's form")
+    params = one.params
+    if (
+        "learner" not in one.source.values
+    ):  # It came with no mixer, and an empty one would mean VDN.
         del params["mixer"]
-    out = output_folder(saved, "pymarl", out)
+    out = one.output_folder("pymarl", out)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    folders = [out / f"seed-{seed}" for seed in saved.seeds]
+    folders = [out / f"seed-{seed}" for seed in one.seeds]
     with tempfile.TemporaryDirectory(dir=out) as aside:  # A seed's folder is whole or absent.
         for row, folder in enumerate(folders):
             partial = Path(aside, folder.name)

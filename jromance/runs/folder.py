@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import os
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -15,17 +15,26 @@ import tomli_w
 from pydantic import BaseModel, Field, ValidationError
 
 from jromance.errors import InputError
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike, user_path, write_whole
 from jromance.settings.presets import Values
 from jromance.settings.reading import nest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
 MANIFEST, LOCK, PARTIAL = "run.json", ".lock", ".partial"
+
+
+class Subject(BaseModel):
+    """The team under test. One from outside has neither settings nor steps."""
+
+    name: str
+    settings: Values = {}
+    steps: int | None = None
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    kind: Literal["train", "audit"]
+    kind: Literal["train", "audit", "evaluation"]
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     settings: Values
     seeds: list[int]
@@ -33,6 +42,8 @@ class Manifest(BaseModel):
     """Identifies the team that was hardened or audited."""
     first_steps: int = 0
     """The steps behind the team that was hardened."""
+    subject: Subject | None = None
+    further_attacks: str = ""
     env_spec: dict[str, Any]
     device: str
     versions: dict[str, str]
@@ -57,12 +68,7 @@ class RunFolder:
 
     def write(self, name: str, content: str | bytes) -> None:
         """Replace one of the run's own files, all at once."""
-        partial = self.path / PARTIAL
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.path / name)
+        write_whole(self.path / name, content, PARTIAL)
 
 
 def open_folder(path: PathLike) -> RunFolder:
@@ -77,13 +83,24 @@ def open_folder(path: PathLike) -> RunFolder:
         content = json.loads((path / MANIFEST).read_bytes())
         version = content["format_version"]
         if version <= FORMAT_VERSION:
-            return RunFolder(path, Manifest.model_validate(content))
+            return RunFolder(path, _upgraded(Manifest.model_validate(content)))
     except (ValueError, KeyError, TypeError, ValidationError):
         raise InputError(f"{path / MANIFEST} is damaged, or was not written by jromance") from None
     raise InputError(
         f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}; "
         "upgrade jromance to open it"
     )
+
+
+def _upgraded(manifest: Manifest) -> Manifest:
+    """In format 1, an audit of observations kept its search's settings under `search`."""
+    if manifest.format_version == 1 and manifest.settings.get("kind") == "observations":
+        renamed = {
+            re.sub(r"^search\.", "obs_search.", name): value
+            for name, value in manifest.settings.items()
+        }
+        return manifest.model_copy(update={"settings": renamed})
+    return manifest
 
 
 @contextlib.contextmanager
@@ -105,7 +122,7 @@ def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator
             RunFolder(path, wanted).write(MANIFEST, wanted.model_dump_json(indent=2) + "\n")
         folder = open_folder(path)
         _require_same(folder, wanted)
-        if not (path / "config.toml").exists():
+        if wanted.kind != "evaluation" and not (path / "config.toml").exists():
             folder.write("config.toml", tomli_w.dumps(nest(folder.manifest.settings)))
         yield folder
     finally:
@@ -126,13 +143,15 @@ def _new_path(label: str, manifest: Manifest) -> Path:
 def _require_same(folder: RunFolder, wanted: Manifest) -> None:
     found = folder.manifest
     if found.kind != wanted.kind:
-        raise InputError(f"{folder.path} was made by {found.kind}; choose another --out")
+        raise InputError(f"{folder.path} holds {HOLDS[found.kind]}; choose another --out")
     differences = [
         f"{name} is {found.settings[name]!r} there and {value!r} here"
         for name, value in wanted.settings.items()
         # The digest identifies the starting team, wherever it now lies.
         if name != "init" and found.settings.get(name, value) != value
     ]
+    if found.further_attacks != wanted.further_attacks:
+        differences.append(f"its further attacks are {found.further_attacks or 'none'}")
     if found.team_digest != wanted.team_digest:
         differences.append("it did not start from the same team")
     if not folder.is_finished and found.env_spec != wanted.env_spec:

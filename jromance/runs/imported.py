@@ -13,10 +13,11 @@ from jromance.methods.base import Roster
 from jromance.paths import PathLike, user_path
 from jromance.pymarl import checkpoints as pymarl
 from jromance.pymarl.reading import Tensors, read_tensors
-from jromance.referee import Limits, Opponent
-from jromance.runs.environments import MadeEnv, make_env
+from jromance.referee import Opponent
+from jromance.runs.checkpoints import digest
 from jromance.runs.folder import MANIFEST
-from jromance.runs.saved import Saved, digest, usual_limits
+from jromance.runs.outsider import Outsider
+from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
@@ -24,17 +25,11 @@ from jromance_envs import Env
 
 
 @dataclass(frozen=True)
-class Imported:
-    """One team, which counts as seed 0. Its files say neither its map nor its steps."""
-
-    path: Path
+class Imported(Outsider):
+    folder: Path
     agent: Tensors
     mixer: Tensors | None
-
-    id: ClassVar[None] = None
-    seeds: ClassVar[list[int]] = [0]
-    steps: ClassVar[int] = 0
-    on_observations: ClassVar[bool] = False
+    what: ClassVar[str] = "a PyMARL checkpoint"
 
     @classmethod
     def load(cls, path: Path) -> "Imported":
@@ -45,23 +40,16 @@ class Imported:
         return cls(folder, read_tensors(agent), read_tensors(mixer) if mixer.exists() else None)
 
     @property
+    def path(self) -> Path:
+        return self.folder
+
+    @property
     def values(self) -> Values:
         return pymarl.network_settings(self.agent, self.mixer)
 
     @property
     def team_digest(self) -> str:
         return digest(self.agent | (self.mixer or {}))
-
-    def limits(self, env_name: str) -> Limits:
-        return usual_limits(env_name)
-
-    def make_env(self, given: Values) -> MadeEnv:
-        if "env" not in given:
-            raise InputError(
-                f"{self.path} is a PyMARL checkpoint, which does not record its map; "
-                "name it with --env, such as smac-sim/2s3z"
-            )
-        return make_env(given, {"env": None})
 
     def team(self, env: Env) -> tuple[Team, Any]:
         settings = validate(TrainSettings, {"learner": "vdn"} | self.values)
@@ -81,20 +69,6 @@ def load_team(typed: PathLike) -> Saved | Imported:
     if not (path / MANIFEST).exists() and (below := sorted(path.glob(f"*/{pymarl.AGENT_FILE}"))):
         raise InputError(f"{path} holds PyMARL checkpoints; name one, such as {below[0].parent}")
     return Saved.load(path)
-
-
-def implies_observations(team: Saved | Imported, given: Values) -> bool:
-    """Whether a user who names no attack means those on observations."""
-    return "radius" in given or (team.on_observations and "budget" not in given)
-
-
-def output_folder(team: Saved | Imported, name: str, out: PathLike | None) -> Path:
-    """`out`, or else `name` inside the team's folder."""
-    if out is not None:
-        return user_path(out)
-    if isinstance(team, Saved) and not team.folder.is_finished:
-        raise InputError(f"{team.path} is unfinished, so its team will change; give --out")
-    return team.path / name
 
 
 def imported_opponent(path: Path, env: Env) -> Opponent:

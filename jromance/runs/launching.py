@@ -1,94 +1,133 @@
-"""What `train` and `audit` both do around their stages."""
+"""What `train`, `audit` and `sweep` all do around their stages."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from jromance.errors import InputError
-from jromance.methods.stage import Stage, StageState
+from jromance.errors import InputError, Stopped
 from jromance.paths import PathLike
-from jromance.referee import Referee
-from jromance.runs import machine
-from jromance.runs.checkpoints import Arrays
+from jromance.runs import checkpoints, groups
 from jromance.runs.driver import Driver
 from jromance.runs.environments import playing, require_games
-from jromance.runs.folder import Manifest, claim_folder
-from jromance.runs.metrics import Row
+from jromance.runs.folder import RunFolder, claim_folder
+from jromance.runs.memory import Footprint
 from jromance.runs.monitor import Monitor
+from jromance.runs.plan import Plan
 from jromance.runs.program import Program
 from jromance.runs.results import Run, finish, tidy
 from jromance.runs.trackers import find_trackers
 from jromance.settings.resolving import in_effect
-from jromance.settings.schema import RunSettings
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
-    kind: Literal["train", "audit"]
-    title: str
-    settings: RunSettings
-    seeds: list[int]
-    stages: list[Stage]
-    first_params: Callable[[], Any]
-    first_steps: int
-    team_digest: str | None
-    conclude: Callable[[Referee, StageState, int], tuple[list[Row], Arrays]]
-    """From the last state and the steps done, the closing table and what to keep."""
+class Options:
+    """How a run is carried out. None of this changes its results."""
+
+    track: Sequence[str] = ()
+    checkpoint_seconds: float = 60
+    memory: float | None = None
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.checkpoint_seconds >= 0:
+            raise InputError(
+                f"checkpoint_seconds cannot be {self.checkpoint_seconds}: it should be 0 or more"
+            )
+        if self.memory is not None and not 0 < self.memory < math.inf:
+            raise InputError(f"memory cannot be {self.memory}: it should be a number of GB")
+        find_trackers(self.track)
 
 
-def launch(
-    plan: Plan, out: PathLike | None, track: Sequence[str], checkpoint_seconds: float, quiet: bool
-) -> Run:
-    """Start the run, resume it, or find it finished."""
-    if math.isnan(checkpoint_seconds) or checkpoint_seconds < 0:
-        raise InputError(
-            f"checkpoint_seconds cannot be {checkpoint_seconds}: it should be 0 or more"
-        )
-    trackers = find_trackers(track)
-    env, policy = plan.stages[0].env, plan.stages[0].coach.team.policy
-    programs = [Program(stage, plan.seeds) for stage in plan.stages]
-    for program in programs:
-        machine.require_room(program.shapes, program.stage.name)
-        stage = program.stage
-        require_games(env, len(plan.seeds), f"{stage.name}.envs", stage.settings.envs)
-    manifest = Manifest(
-        kind=plan.kind,
-        settings=in_effect(plan.settings),
-        seeds=plan.seeds,
-        team_digest=plan.team_digest,
-        first_steps=plan.first_steps,
-        env_spec=dataclasses.asdict(env.spec),
-        device=machine.device_name(),
-        versions=machine.versions(),
-    )
-    monitor, label = Monitor(quiet), f"{plan.title} {plan.settings.env}"
-    with playing(env), claim_folder(out, label, manifest) as folder:
-        if folder.is_finished:
-            monitor.say(f"{folder.path} is already finished")
-            return tidy(folder)
-        first, last = plan.seeds[0], plan.seeds[-1]
-        seeds = f"seed {first}" if first == last else f"seeds {first} to {last}"
-        settings = plan.settings
-        limit = (
-            f"radius {settings.radius:g}"
-            if settings.on_observations
-            else f"budget {settings.budget}"
-        )
-        monitor.say(f"{label}, {limit}, {seeds}")
-        monitor.say(f"Device: {manifest.device}\nFolder: {folder.path}")
-        referee = Referee(env, policy, plan.seeds)
-        driver = Driver(
-            folder,
-            referee,
-            plan.settings.log,
-            monitor,
-            trackers,
-            checkpoint_seconds,
-            plan.kind == "train",
-        )
+class Job(NamedTuple):
+    plan: Plan
+    folder: RunFolder
+
+
+def launch(plans: Mapping[PathLike | None, Plan], options: Options) -> list[Run]:
+    """Start each run in its folder, resume it, or find it finished.
+
+    Plans may differ in settings that are `SWEEPABLE`. As many as fit share one program.
+    """
+    lead, monitor = next(iter(plans.values())), Monitor(options.quiet)
+    programs = _programs(list(plans.values()))
+    footprint = Footprint.of(programs, lead.env, options.memory)
+    most_rows = footprint.most_rows()
+    for stage in lead.stages:
+        rows = min(most_rows, len(lead.seeds) * len(plans))
+        require_games(lead.env, rows, f"{stage.section}.envs", stage.settings.envs)
+
+    def run_together(jobs: list[Job]) -> None:
+        batch = [job.plan for job in jobs]
+        monitor.say(footprint.describe(sum(len(plan.seeds) for plan in batch)))
+        is_whole = len(batch) == len(plans) and batch[0].seeds == lead.seeds
+        _run(jobs, programs if is_whole else _programs(batch), options, monitor)
+
+    with playing(lead.env), contextlib.ExitStack() as stack:
+        jobs = [
+            Job(plan, stack.enter_context(claim_folder(out, plan.label, plan.manifest())))
+            for out, plan in plans.items()
+        ]
+        by_step: dict[str, list[Job]] = {}
+        try:
+            for job in jobs:
+                monitor.say(_introduction(job))
+                if job.folder.is_finished:
+                    continue
+                if len(parts := groups.split(job.folder, most_rows)) == 1:
+                    latest = checkpoints.latest(job.folder.checkpoints)
+                    by_step.setdefault(latest.name if latest else "", []).append(job)
+                    continue
+                for path, seeds in parts.items():
+                    monitor.say(f"Group: {_seed_range(seeds)}")
+                    plan = job.plan.for_seeds(seeds)
+                    with claim_folder(path, plan.label, plan.manifest()) as part:
+                        if not part.is_finished:
+                            run_together([Job(plan, part)])
+                groups.merge(job.folder, list(parts))
+            size = max(most_rows // len(lead.seeds), 1)
+            for level in by_step.values():
+                for first in range(0, len(level), size):
+                    run_together(level[first : first + size])
+        except Stopped as stop:
+            where = f" with --out {jobs[0].folder.path}" if len(jobs) == 1 else ""
+            raise Stopped(
+                f"{stop}; repeat the command{where} to resume", stop.signal_number
+            ) from None
+        for job in jobs:
+            groups.tidy(job.folder)
+        return [tidy(job.folder) for job in jobs]
+
+
+def _programs(plans: list[Plan]) -> list[Program]:
+    return [Program(plans, index) for index in range(len(plans[0].stages))]
+
+
+def _run(jobs: list[Job], programs: list[Program], options: Options, monitor: Monitor) -> None:
+    with contextlib.ExitStack() as stack:
+        books = [
+            plan.logbook(plan, folder, find_trackers(options.track), stack) for plan, folder in jobs
+        ]
+        if books[0].resumed > books[0].plan.first_steps:
+            monitor.say(f"Resuming from step {books[0].resumed:,}")
         with monitor:
-            state, steps = driver.drive(programs, plan.first_params(), plan.first_steps)
-        monitor.say("Testing")
-        finish(folder, *plan.conclude(referee, state, steps))
-        return tidy(folder)
+            Driver(books, monitor, options.checkpoint_seconds).drive(programs)
+    monitor.say("Testing")
+    for book in books:
+        finish(book.folder, book.conclude())
+        tidy(book.folder)
+
+
+def _introduction(job: Job) -> str:
+    plan, folder = job
+    if folder.is_finished:
+        return f"{folder.path} is already finished"
+    used = in_effect(plan.settings)
+    limits = [f"{name} {used[name]:g}" for name in ("budget", "radius") if name in used]
+    what = ", ".join([plan.label, *limits, _seed_range(plan.seeds)])
+    return f"{what}\nDevice: {plan.manifest().device}\nFolder: {folder.path}"
+
+
+def _seed_range(seeds: list[int]) -> str:
+    return f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {seeds[0]} to {seeds[-1]}"

@@ -4,6 +4,8 @@ import csv
 import io
 from typing import Any
 
+import pandas as pd
+
 from jromance.runs.folder import RunFolder
 
 Row = dict[str, Any]
@@ -13,15 +15,16 @@ COLUMNS = (
     *("seed", "stage", "steps", "win_rate", "mean_return", "attacked_win_rate", "attacked_return"),
     *("team_loss", "attacker_loss", "diversity", "archive_size", "archive_quality"),
     *("pool_size", "lost_episodes"),
+    *("exposed_win_rate", "exposed_return", "unseen_win_rate", "unseen_return"),
 )
 
 
 class MetricsFile:
     """Checkpoints hold the file's text, so resuming drops the rows of work that was lost."""
 
-    def __init__(self, folder: RunFolder, text: str = ",".join(COLUMNS) + "\n") -> None:
-        self._folder, self.text = folder, text
-        folder.write(FILE, text)
+    def __init__(self, folder: RunFolder, text: str = "") -> None:
+        self._folder, self.text = folder, ",".join(COLUMNS) + "\n"
+        self.append(list(csv.DictReader(io.StringIO(text))))
 
     def append(self, rows: list[Row]) -> None:
         lines = io.StringIO()
@@ -29,6 +32,13 @@ class MetricsFile:
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
         self.text += lines.getvalue()
         self._folder.write(FILE, self.text)
+
+
+def read(folder: RunFolder) -> pd.DataFrame:
+    metrics = pd.read_csv(folder.path / FILE).reindex(columns=COLUMNS)
+    if folder.manifest.settings.get("kind") == "observations":
+        metrics["stage"] = "search-obs"  # Format 1 called it "search".
+    return metrics
 
 
 def _cell(value: Any) -> Any:

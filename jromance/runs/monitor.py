@@ -45,7 +45,7 @@ class Monitor:
     def running(self) -> None:
         self._started = time.monotonic()
 
-    def advance(self, done: int, score: str | None) -> None:
+    def advance(self, done: int, score: str) -> None:
         """`score` is given at log points."""
         self._score = score or self._score
         speed = (done - self._first) / (time.monotonic() - self._started)

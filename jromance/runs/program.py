@@ -1,59 +1,93 @@
-"""A stage, compiled for a batch of seeds. Only here does training get its seed axis."""
+"""A stage, compiled for a batch of rows: the seeds of one run, or of each run in a sweep."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.compiling import jit
+from jromance.devices import Spread
 from jromance.keys import seed_keys
-from jromance.learners.team import Team
-from jromance.methods.base import Metrics
-from jromance.methods.stage import Stage, StageState
+from jromance.methods.base import Metrics, Roster
+from jromance.methods.stage import StageState
+from jromance.runs.plan import Plan
+from jromance.settings.presets import Values
+from jromance.settings.reading import flatten
+from jromance.settings.sweeps import SWEEPABLE
 from jromance_envs.contract import run_in
 
 
-def new_params(team: Team, seeds: Sequence[int]) -> Any:
-    return jit(jax.vmap(team.init_params))(seed_keys(seeds, "team"))
+class Snapshot(NamedTuple):
+    """The networks in a stage's state."""
+
+    team: Any
+    first_team: Any
+    roster: Roster | None
+    leaders: Roster | None
+    learners: Roster | None
 
 
 class Program:
-    def __init__(self, stage: Stage, seeds: Sequence[int]) -> None:
-        self.stage = stage
-        self._start_keys = seed_keys(seeds, f"start {stage.name}")
-        self._keys = seed_keys(seeds, stage.name)
-        self._init = jit(jax.vmap(stage.init))
+    """Stage `index` of `plans`, which differ at most in settings that are `SWEEPABLE`."""
+
+    def __init__(self, plans: Sequence[Plan], index: int) -> None:
+        self._plan, self._index = max(plans, key=lambda plan: plan.settings.budget), index
+        self.stage = self._plan.stages[index]
+        self._seeds = [seed for plan in plans for seed in plan.seeds]
+        self.spread = spread = Spread.over_devices(len(self._seeds), self.stage.env)
+        rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
+        varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]
+        self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
+        self._init = spread.jit(self._start, (0, 0, 0))
+        self._snapshot = spread.jit(self._networks, (0,))
 
     @functools.cached_property
     def shapes(self) -> StageState:
-        params = jax.eval_shape(jax.vmap(self.stage.coach.team.init_params), self._keys)
-        return self._init.eval_shape(params, self._start_keys)
+        """Of the state on the devices, with any spare rows."""
+        keys = self._keys("start ")
+        params = jax.eval_shape(jax.vmap(self._plan.team.init_params), keys)
+        return self._init.eval_shape(params, keys, self._swept)
 
     def init(self, params: Any) -> StageState:
-        return self._init(params, self._start_keys)
+        return self._init(self.spread.place(params), self._keys("start "), self._swept)
 
     def compile(self) -> None:
-        over_seeds = jit(jax.vmap(self._generation, (0, 0, None)), donate_argnums=0)
-        self._compiled = over_seeds.lower(self.shapes, self._keys, np.int32(0)).compile()
+        self._inputs = self._keys(""), self._swept
+        over_rows = self.spread.jit(self._generation, (0, 0, 0, None), donate_argnums=0)
+        self._compiled = over_rows.lower(self.shapes, *self._inputs, np.int32(0)).compile()
 
     def generation(self, state: StageState, index: int) -> tuple[StageState, dict[str, np.ndarray]]:
-        """Use up `state`. The metrics say, as "finite", which seeds are free of NaNs."""
-        inputs = state, self._keys, np.int32(index)
+        """Use up `state`. The metrics say, as "finite", which rows are free of NaNs."""
+        inputs = state, *self._inputs, np.int32(index)
         state, metrics = run_in(self.stage.env, lambda: self._compiled(*inputs))
-        return state, jax.device_get(metrics)
+        return state, self.spread.fetch(metrics)
+
+    def snapshot(self, state: StageState) -> Snapshot:
+        """A copy, which outlives the state."""
+        return jax.tree.map(np.array, self.spread.fetch(self._snapshot(state)))
+
+    def _keys(self, prefix: str) -> Array:
+        return self.spread.place(seed_keys(self._seeds, prefix + self.stage.name))
+
+    def _stage(self, swept: Values) -> Any:
+        return self._plan.build(swept)[self._index] if swept else self.stage
+
+    def _start(self, params: Any, key: Array, swept: Values) -> StageState:
+        return self._stage(swept).init(params, key)
+
+    def _networks(self, state: StageState) -> Snapshot:
+        method = self.stage.method
+        rosters = (pick(state.method) for pick in (method.roster, method.leaders, method.learners))
+        return Snapshot(self.stage.coach.params(state.coach), state.first_params, *rosters)
 
     def _generation(
-        self, state: StageState, key: Array, index: Array
+        self, state: StageState, key: Array, swept: Values, index: Array
     ) -> tuple[StageState, Metrics]:
-        state, metrics = self.stage.generation(state, jax.random.fold_in(key, index), index)
-        watched = (
-            metrics,
-            self.stage.coach.params(state.coach),
-            self.stage.method.roster(state.method),
-        )
-        finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(watched)]).all()
-        return state, metrics | {"finite": finite}
+        state, metrics = self._stage(swept).generation(state, jax.random.fold_in(key, index), index)
+        watched = jax.tree.leaves((metrics, self._networks(state)))
+        return state, metrics | {
+            "finite": jnp.array([jnp.isfinite(one).all() for one in watched]).all()
+        }

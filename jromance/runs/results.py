@@ -1,29 +1,30 @@
-"""Rows of test results, and closing a run with them."""
+"""A finished run, and closing a folder as one."""
 
 import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
 from jromance.analysis.curves import draw_curves
-from jromance.attacks.base import Attack
-from jromance.attacks.noise import MODES
-from jromance.attacks.random import RandomAttack
-from jromance.referee import Limits, Opponent, Referee
 from jromance.runs import checkpoints, metrics
 from jromance.runs.checkpoints import Arrays
-from jromance.runs.folder import RunFolder
+from jromance.runs.folder import RunFolder, open_folder
 from jromance.runs.metrics import Row
-from jromance_envs import HostedEnv
 
-FIXED_ATTACKS = {
-    name: Opponent(attack)
-    for name, attack in {"none": Attack(), "random": RandomAttack(), **MODES}.items()
-}
-RESULTS, CURVES = "results.json", "curves.png"
+FRESH = {"actions": "fresh", "observations": "fresh-obs"}
+TABLES = ("results", "sweep", "attackers", "skipped")
+EPISODES, CURVES = "episodes.csv", "curves.png"
+
+
+class Outcome(NamedTuple):
+    """What the closing tests found, and the networks to keep."""
+
+    tables: dict[str, list[Row]]
+    episodes: pd.DataFrame
+    arrays: Arrays
 
 
 @dataclass(frozen=True)
@@ -33,64 +34,59 @@ class Run:
     path: Path
     env: str
 
+    @classmethod
+    def of(cls, folder: RunFolder) -> "Run":
+        return cls(folder.path, folder.manifest.settings["env"])
+
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def table(self, name: str) -> list[Row]:
+        """One of `TABLES`. A run that has nothing for it has no file."""
+        file = self.path / f"{name}.json"
+        return json.loads(file.read_bytes()) if name == "results" or file.exists() else []
 
     @property
     def results(self) -> list[Row]:
         """The closing table: a row per attack and seed, as `evaluate` gives them."""
-        return json.loads((self.path / RESULTS).read_bytes())
+        return self.table("results")
+
+    @property
+    def sweep(self) -> list[Row]:
+        """An audit's rows for other budgets and radii."""
+        return self.table("sweep")
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """A row for each episode of the closing tests."""
+        kinds = {"attack": str, "attacked_steps": str, "budget": "Int64", "radius": float}
+        blanks = {name: [""] for name in ("budget", "radius", "won")}  # An attack may be "NA".
+        return pd.read_csv(
+            self.path / EPISODES, dtype=kinds, keep_default_na=False, na_values=blanks
+        )
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return pd.read_csv(self.path / metrics.FILE)
+        return metrics.read(open_folder(self.path))
 
     @property
     def curves(self) -> Path:
         return self.path / CURVES
 
 
-def fixed_attacks(on_observations: bool) -> dict[str, Opponent]:
-    """No attack, and the fixed ones of one kind."""
-    names = ["none", *(MODES if on_observations else ["random"])]
-    return {name: FIXED_ATTACKS[name] for name in names}
-
-
-def result_rows(
-    referee: Referee, team: Any, opponents: dict[str, Opponent], limits: Limits, episodes: int
-) -> list[Row]:
-    """A row per attack and seed."""
-    env, rows = referee.env, []
-    for name, opponent in opponents.items():
-        lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
-        scores = referee.play(team, opponent, limits, episodes, "test")
-        extra = {"lost_episodes": env.lost_episodes - lost} if isinstance(env, HostedEnv) else {}
-        for seed, won, returns, spent in zip(referee.seeds, *scores, strict=True):
-            rows.append(
-                {
-                    "attack": name,
-                    "budget": limits.budget if opponent.attack.uses_budget else None,
-                    "radius": limits.radius if opponent.attack.uses_radius else None,
-                    "seed": seed,
-                    "episodes": len(returns),
-                    "win_rate": float(won.mean()) if env.spec.can_win else None,
-                    "mean_return": float(returns.mean(dtype=float)),
-                    "max_spent": spent.max().item(),
-                    **extra,
-                }
-            )
-    return rows
-
-
-def finish(folder: RunFolder, rows: list[Row], arrays: Arrays) -> None:
+def finish(folder: RunFolder, outcome: Outcome) -> None:
     """Saving the result comes last: it is what marks the run as finished."""
-    run = Run(folder.path, folder.manifest.settings["env"])
-    folder.write(RESULTS, json.dumps(rows, indent=2) + "\n")
-    folder.write(CURVES, draw_curves(run.metrics, run.env))
-    checkpoints.save(folder.result, arrays)
+    for name, rows in outcome.tables.items():
+        if rows:
+            folder.write(f"{name}.json", json.dumps(rows, indent=2) + "\n")
+    episodes = outcome.episodes.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    folder.write(EPISODES, episodes)
+    if folder.manifest.kind != "evaluation":
+        folder.write(CURVES, draw_curves(metrics.read(folder), folder.manifest.settings["env"]))
+    checkpoints.save(folder.result, outcome.arrays)
 
 
 def tidy(folder: RunFolder) -> Run:
     """Drop what only resuming needed."""
     shutil.rmtree(folder.checkpoints, ignore_errors=True)
-    return Run(folder.path, folder.manifest.settings["env"])
+    return Run.of(folder)

@@ -1,6 +1,8 @@
 """Teams and attackers, as a run folder keeps them."""
 
-import hashlib
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import LearnedAttack, feature_size
 from jromance.errors import InputError
@@ -22,25 +25,34 @@ from jromance.runs.folder import RunFolder, open_folder
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
 from jromance.settings.resolving import resolve
-from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
 from jromance_envs import Env
 
 SIZES = ("num_agents", "num_actions", "observation_size", "state_size")
 
 
-def pack(team: Any, roster: Roster | None, steps: int) -> Arrays:
+ATTACKERS: dict[Kind, str] = {"actions": "attackers", "observations": "obs_attackers"}
+
+
+def pack(team: Any, rosters: Mapping[Any, Roster | None], steps: int) -> Arrays:
     """What a run leaves for evaluation and further training. Rows are seeds."""
-    arrays = checkpoints.to_arrays(team, "team") | checkpoints.to_arrays(roster, "attackers")
-    return arrays | {"steps": np.array([steps], np.int64)}
+    arrays = checkpoints.to_arrays(team, "team") | {"steps": np.array([steps], np.int64)}
+    for kind, roster in rosters.items():
+        arrays |= checkpoints.to_arrays(roster, ATTACKERS[kind])
+    return arrays
+
+
+def restore_roster(arrays: Arrays, prefix: str, attack: Any, env: Env) -> Roster:
+    size, present = feature_size(env), arrays[f"{prefix}.present"]
+    shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
+    return Roster(
+        checkpoints.from_arrays(arrays, f"{prefix}.params", shapes, present.shape), present
+    )
 
 
 def usual_limits(env_name: str) -> Limits:
     settings = resolve(TrainSettings, {"env": env_name}, {})
     return Limits(settings.budget, settings.radius)
-
-
-def digest(arrays: Arrays) -> str:
-    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -54,13 +66,27 @@ class Saved:
     def load(cls, path: PathLike) -> "Saved":
         path = user_path(path)
         if path.parent.name == "checkpoints" and path.name.isdecimal() and path.is_dir():
-            return cls(open_folder(path.parent.parent), checkpoints.load(path))
+            return cls(open_folder(path.parent.parent), checkpoints.load(path))._upgraded()
         folder = open_folder(path)
+        if folder.manifest.kind == "evaluation":
+            raise InputError(f"{path} is an evaluation: it holds neither a team nor attackers")
         if not folder.is_finished:
             latest = checkpoints.latest(folder.checkpoints)
             hint = f", or name its last checkpoint, {latest}" if latest else ""
             raise InputError(f"{path} is unfinished: repeat its command to resume it{hint}")
-        return cls(folder, checkpoints.load(folder.result))
+        return cls(folder, checkpoints.load(folder.result))._upgraded()
+
+    def _upgraded(self) -> "Saved":
+        """Format 1 kept attackers of either kind under one name."""
+        if self.folder.manifest.format_version > 1 or not self.on_observations:
+            return self
+        return Saved(
+            self.folder,
+            {
+                re.sub(r"^attackers", "obs_attackers", name): one
+                for name, one in self.arrays.items()
+            },
+        )
 
     @property
     def path(self) -> Path:
@@ -83,7 +109,7 @@ class Saved:
 
     @property
     def on_observations(self) -> bool:
-        return self.settings.on_observations
+        return list(self.settings.methods) == ["observations"]
 
     def limits(self, env_name: str) -> Limits:
         """The run's, and the environment's usual one where the run had none."""
@@ -101,7 +127,7 @@ class Saved:
 
     @property
     def team_digest(self) -> str:
-        return digest({name: self.arrays[name] for name in self.arrays if name.startswith("team.")})
+        return checkpoints.team_digest(self.arrays)
 
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""
@@ -117,33 +143,47 @@ class Saved:
         self._require_sizes(env, "team")
         team = Team(env.spec, settings.learner, settings.team)
         shapes = jax.eval_shape(team.init_params, jax.random.key(0))
-        return team, self._restore("team", shapes, len(self.seeds))
+        with self._fitting():
+            return team, checkpoints.from_arrays(self.arrays, "team", shapes, (len(self.seeds),))
 
-    def opponent(self, env: Env, pooled: bool) -> Opponent:
-        """The attackers: each seed's own, or all seeds' for everyone."""
-        if "attackers.present" not in self.arrays:
+    @property
+    def kinds(self) -> list[Kind]:
+        """Of the attackers that it offers. WALL's predictor suits its own team alone."""
+        kinds = [
+            kind
+            for kind, method in self.settings.methods.items()
+            if (f"{ATTACKERS[kind]}.present" in self.arrays and method != "wall")
+            or (kind == "actions" and self.values.get("generator") == "random")
+        ]
+        if not kinds:
             raise InputError(
                 f"{self.path} has no learned attackers; name an audit, or a run that met some"
             )
+        return kinds
+
+    def opponent(self, env: Env, pooled: bool, kind: Kind = "actions") -> Opponent:
+        """The attackers: each seed's own, or all seeds' for everyone."""
+        settings = self.settings
+        if settings.methods[kind] == "random":
+            return Opponent(FIXED_ATTACKS["random"])
         self._require_sizes(env, "attackers")
         attack = (
-            HybridAttack.from_settings(env.spec, self.settings)
-            if self.on_observations
-            else LearnedAttack.for_testing(env.spec.num_agents, self.settings.attacker)
+            LearnedAttack.for_testing(
+                env.spec.num_agents, settings.attacker_for(env.spec.num_agents)
+            )
+            if kind == "actions"
+            else HybridAttack.from_settings(env.spec, settings)
         )
-        size, present = feature_size(env), self.arrays["attackers.present"]
-        shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
-        roster = Roster(self._restore("attackers.params", shapes, *present.shape), present)
+        with self._fitting():
+            roster = restore_roster(self.arrays, ATTACKERS[kind], attack, env)
         if pooled:  # Each seed's strongest come first, in case episodes are few.
             roster = jax.tree.map(lambda leaf: np.concatenate(leaf.swapaxes(0, 1))[None], roster)
         return Opponent(attack, roster)
 
-    def _restore(self, prefix: str, shapes: Any, *rows: int) -> Any:
-        like = jax.tree.map(
-            lambda one: jax.ShapeDtypeStruct((*rows, *one.shape), one.dtype), shapes
-        )
+    @contextlib.contextmanager
+    def _fitting(self) -> Iterator[None]:
         try:
-            return checkpoints.from_arrays(self.arrays, prefix, like)
+            yield
         except InputError as error:
             raise InputError(f"{self.path} does not fit: {error}") from None
 

@@ -1,26 +1,32 @@
 """Pre-training and hardening a team."""
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
+from jromance.attacks.base import NO_ATTACK, Attack
+from jromance.compiling import jit
+from jromance.errors import InputError
+from jromance.keys import seed_keys
 from jromance.learners.team import Team
 from jromance.methods.catalog import training_stages
-from jromance.methods.stage import StageState
 from jromance.paths import PathLike, user_path
-from jromance.referee import Limits, Opponent, Referee
-from jromance.runs.checkpoints import Arrays
+from jromance.referee import Opponent
 from jromance.runs.environments import make_env
-from jromance.runs.launching import Plan, launch
-from jromance.runs.metrics import Row
-from jromance.runs.program import new_params
-from jromance.runs.results import Run, fixed_attacks, result_rows
-from jromance.runs.saved import pack
+from jromance.runs.launching import Options, launch
+from jromance.runs.opponents import QUICK_ATTACKS, Finder
+from jromance.runs.own import named
+from jromance.runs.plan import Plan
+from jromance.runs.results import Run
 from jromance.runs.starting import Start
+from jromance.runs.team_log import TeamLog
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
 from jromance.settings.resolving import read_given, resolve
-from jromance.settings.schema import TrainSettings
+from jromance.settings.schema import Kind, TrainSettings
 
 
 def train(
@@ -29,19 +35,21 @@ def train(
     config: PathLike | None = None,
     track: Sequence[str] = (),
     checkpoint_seconds: float = 60,
+    memory: float | None = None,
     quiet: bool = False,
     **given: Any,
 ) -> Run:
     """Pre-train a team and harden it, or resume doing so in `out`.
 
     `given` are settings, such as `env="smax/3m", seeds=3, harden={"steps": 2e6}`. They
-    override those in the TOML file `config`.
+    override those in the TOML file `config`. `memory` is the GB that a device may use.
     """
-    values = read_given(TrainSettings, config, given)
-    return launch(plan_training(values, out), out, track, checkpoint_seconds, quiet)
+    plan = plan_training(read_given(TrainSettings, config, given), out)
+    return launch({out: plan}, Options(track, checkpoint_seconds, memory, quiet))[0]
 
 
 def plan_training(given: Values, out: PathLike | None = None) -> Plan:
+    given = named(given)
     chosen = validate(TrainSettings, given)
     start = Start.load(chosen.init, out) if chosen.init is not None else None
     if start:
@@ -53,47 +61,47 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
     settings = resolve(TrainSettings, given | env_values, start.inherited(given) if start else {})
     team = Team(env.spec, settings.learner, settings.team)
     seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
-    stages = training_stages(env, team, settings)
     if start:
         start.require_networks(settings)
-        start_params = start.for_seeds(start_params, seeds)
+        start.for_seeds(start_params, seeds)  # Refuses a seed that has no team.
 
-    def conclude(referee: Referee, state: StageState, steps: int) -> tuple[list[Row], Arrays]:
-        stage, limits, log = stages[-1], Limits(settings.budget, settings.radius), settings.log
-        params = stage.coach.params(state.coach)
-        own = Opponent(stage.method.test_attack, stage.method.roster(state.method))
-        opponents = fixed_attacks(settings.on_observations)
-        if own.roster is not None:
-            roster = referee.strongest(params, own, limits, log.episodes, settings.keep)
-            opponents["own"] = own = own._replace(roster=roster)
-        is_hardened = stage.name == "harden"
-        teams = (
-            {"before": state.first_params, "after": params}
-            if is_hardened
-            else {"pre-trained": params}
-        )
-        rows = [
-            {"team": when} | row
-            for when, team_params in teams.items()
-            for row in result_rows(referee, team_params, opponents, limits, log.final_episodes)
-        ]
-        return rows, pack(params, own.roster, steps)
+    def params_for(seeds: list[int]) -> Any:
+        if start and "learner" in start.saved.values:
+            return start.for_seeds(start_params, seeds)
+        new = jax.device_get(jit(jax.vmap(team.init_params))(seed_keys(seeds, "team")))
+        # A checkpoint may come with no mixer.
+        return new | {"agent": start.for_seeds(start_params, seeds)["agent"]} if start else new
 
-    def first_params() -> Any:
-        if start is None:
-            return new_params(team, seeds)
-        if "learner" in start.saved.values:
-            return start_params
-        return new_params(team, seeds) | {"agent": start_params["agent"]}  # It came with no mixer.
-
-    return Plan(
+    finder = Finder(env, team, list(settings.methods), None if "env" in given else settings.env)
+    met = finder.find(settings.attack or (["wolfpack"] if settings.method == "wall" else []))
+    attack = _fixed_attack(met) if settings.attack else NO_ATTACK
+    kind: Kind = "observations" if attack.uses_radius else next(iter(settings.methods))
+    onlookers = finder.find(settings.log.attack or [])
+    plan = Plan(
         kind="train",
         title=f"{settings.method} {settings.learner}",
         settings=settings,
         seeds=seeds,
-        stages=stages,
-        first_params=first_params,
+        env=env,
+        team=team,
+        build=functools.partial(training_stages, env, team, settings, attack),
+        params_for=params_for,
+        logbook=TeamLog,
+        opponents=finder.find(["none", *QUICK_ATTACKS[kind]]) | met,
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
-        conclude=conclude,
+        onlooker=next(iter(onlookers.values()), None),
     )
+    assert plan.stages  # Building them refuses settings that do not suit the environment.
+    return plan
+
+
+def _fixed_attack(found: dict[str, Opponent]) -> Attack:
+    (name, opponent), *_ = found.items()
+    if name == "wolfpack":
+        raise InputError("Wolfpack must keep up with the team: train against it with --method wall")
+    if opponent.roster is not None:
+        raise InputError(
+            f"{name} holds learned attackers; --attack takes one that needs no training"
+        )
+    return opponent.attack

@@ -33,7 +33,9 @@ REAL_GAME = {
     **_section("pretrain", envs=8, team_turns=64, updates=1, target_every=4),
     **_section("harden", envs=8, team_turns=64, attacker_turns=64, updates=2, target_every=4),
     **_section("search", envs=8, attacker_turns=256),
+    **_section("obs_search", envs=8, attacker_turns=512),
     **_section("attacker", updates=2),
+    **{"obs_attacker.updates": 2, "hyar.warm_up_turns": 64},
     **_section("log", episodes=32, final_episodes=256),
 }
 TUNED: dict[str, Values] = {
@@ -61,24 +63,8 @@ PAPER = {
     **_section("attacker", layers=1, smoothing=0.02, optimizer="rmsprop", learning_rate=2e-4),
     **_section("attacker", td_lambda=0.0, target_rate=0.005, learning_share=500 / 800),
     **_section("attacker", updates=10, batch_windows=8, replay_windows=250),
-}
-
-# Its attacker starts each generation with an empty replay, so generations are few and long.
-OBSERVATIONS = {
-    **_section("harden", attacker_turns=64, team_turns=64),
-    **_section("search", steps=1_048_576, envs=32, attacker_turns=128),
-}
-REAL_GAME_OBSERVATIONS = {
-    **_section("harden", attacker_turns=256, team_turns=256),
-    **_section("search", envs=8, attacker_turns=512),
-    **{"obs_attacker.updates": 2, "hyar.warm_up_turns": 64},
-}
-# ROMAO's 30M steps in 25 rounds, with HyAR's one critic step for each step of the game.
-PAPER_OBSERVATIONS = {
-    **_section("harden", steps=30_720_000, attacker_turns=2400, team_turns=2400, updates=4),
-    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
-    **_section("harden", target_every=50, epsilon_start=0.05, epsilon_end=0.05),
-    **_section("search", steps=614_400, attacker_turns=2400),
+    # HyAR's one critic step for each step of the game.
+    **_section("obs_search", steps=614_400, envs=4, window=64, attacker_turns=2400),
     **_section("obs_attacker", hidden_size=256, updates=256, batch_windows=4, replay_windows=1562),
     **_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
     **_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
@@ -88,16 +74,34 @@ PAPER_OBSERVATIONS = {
     **_section("hyar", calibration_size=5000),
 }
 
+# ROMAO's attacker starts each generation with an empty replay, so generations are few and long.
+OBSERVATIONS = _section("harden", attacker_turns=64, team_turns=64)
+REAL_GAME_OBSERVATIONS = _section("harden", attacker_turns=256, team_turns=256)
+# ROMAO's 30M steps in 25 rounds.
+PAPER_OBSERVATIONS = {
+    **_section("harden", steps=30_720_000, attacker_turns=2400, team_turns=2400, updates=4),
+    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
+    **_section("harden", target_every=50, epsilon_start=0.05, epsilon_end=0.05),
+}
+# WALL's agents do not explore, and are told the action that they chose.
+PAPER_WALL = {
+    **_section("harden", steps=3_000_000, attacker_turns=1, team_turns=49, updates=4),
+    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
+    **_section("harden", target_every=50, epsilon_start=0.0, epsilon_end=0.0),
+    "team.last_action": "chosen",
+}
+
 SMOKE = {
     **_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
     **_both_stages(batch_windows=8, replay_windows=32, epsilon_steps=512),
     **_section("harden", steps=2048, attacker_turns=2),
     **_section("search", steps=1024, envs=8, window=16, attacker_turns=2),
+    **_section("obs_search", steps=1024, envs=8, window=16, attacker_turns=2),
     **_section("attacker", updates=1, batch_windows=2, replay_windows=8),
     **_section("obs_attacker", updates=2, batch_windows=2, replay_windows=16, pool_size=2),
     **_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
     **_section("archive", size=4, episodes=2),
-    **_section("log", points=2, episodes=8, final_episodes=16),
+    **_section("log", points=2, episodes=8, final_episodes=16, map_updates=2),
 }
 
 
@@ -111,8 +115,9 @@ def preset_values(chosen: RunSettings) -> Values:
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
         if isinstance(chosen, AuditSettings):  # It wants the strongest attackers.
             values |= _section("attacker", learning_share=1.0, smoothing=0.0)
-        return values | (PAPER_OBSERVATIONS if chosen.on_observations else {})
+        values |= PAPER_WALL if "wall" in chosen.methods.values() else {}
+        return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
-    if chosen.on_observations:
-        values |= OBSERVATIONS | (REAL_GAME_OBSERVATIONS if family == "smac" else {})
+    if "observations" in chosen.methods:
+        values |= REAL_GAME_OBSERVATIONS if family == "smac" else OBSERVATIONS
     return values | (SMOKE if chosen.preset == "smoke" else {})

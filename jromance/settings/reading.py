@@ -10,8 +10,8 @@ from pydantic.fields import FieldInfo
 
 from jromance.errors import InputError, nearest
 from jromance.paths import PathLike, user_path
+from jromance.settings.kinds import Section
 from jromance.settings.presets import Values
-from jromance.settings.schema import Section
 
 SectionT = TypeVar("SectionT", bound=Section)
 ENV_OPTIONS = "env_options."
@@ -63,6 +63,15 @@ def validate(model: type[SectionT], values: Values) -> SectionT:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"][:2]))
         raise InputError(describe_problem(name, problem)) from None
+
+
+def replaced(settings: SectionT, values: Values) -> SectionT:
+    """`settings` with `values` in place, unchecked, so that they can be traced."""
+    changes = {
+        name: replaced(getattr(settings, name), value) if isinstance(value, dict) else value
+        for name, value in nest(values).items()
+    }
+    return settings.model_copy(update=changes)
 
 
 def describe_problem(name: str, problem: Mapping[str, Any]) -> str:

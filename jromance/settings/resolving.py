@@ -7,21 +7,18 @@ from jromance.errors import InputError
 from jromance.paths import PathLike
 from jromance.settings.presets import Values, preset_values
 from jromance.settings.reading import ENV_OPTIONS, fields, flatten, read_toml, validate
-from jromance.settings.schema import (
-    AuditSettings,
-    HardenSettings,
-    RunSettings,
-    SearchSettings,
-    TrainSettings,
-)
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.settings.stages import HardenSettings, SearchSettings
 
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
 KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
-CHOICES = ("env", "preset", "method", "kind")  # Other settings' defaults depend on these.
+CHOICES = ("env", "preset", "method")  # Other settings' defaults depend on these.
+# From a run's own file: the first is optional, and format 1 did not have the others.
+MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
 FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
-FOR_OBSERVATIONS = ("obs_attacker", "hyar")
+FOR_OBSERVATIONS = ("obs_attacker", "hyar", "log.map_updates")
 UNUSED_BY_METHOD = {
     # A vanilla run keeps both limits, as the defaults for its tests.
     "vanilla": (*FOR_ACTIONS, *FOR_OBSERVATIONS),
@@ -32,17 +29,32 @@ UNUSED_BY_METHOD = {
     ),
     "rap": ("archive", "attacker.diversity_weight", "radius", *FOR_OBSERVATIONS),
     "romance": ("radius", *FOR_OBSERVATIONS),
+    "wall": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
     "random-obs": ("budget", *FOR_ACTIONS, *FOR_OBSERVATIONS),
-    "one-agent": ("budget", *FOR_ACTIONS, "hyar", "obs_attacker.pool_size", "obs_attacker.keep"),
-    "romao": ("budget", *FOR_ACTIONS),
-}
-UNUSED_BY_KIND = {
-    "actions": UNUSED_BY_METHOD["romance"],
-    "observations": (
-        *UNUSED_BY_METHOD["romao"],
-        "obs_attacker.pool_noise",
-        "obs_attacker.shares_turns",
+    "one-agent": (
+        *("budget", *FOR_ACTIONS, "hyar", "log.map_updates"),
+        *("obs_attacker.pool_size", "obs_attacker.keep"),
     ),
+    "romao": ("budget", *FOR_ACTIONS),
+    "fixed": ("attacker", "archive", *FOR_OBSERVATIONS),
+}
+UNUSED_BY_AUDITS = (
+    "obs_attacker.pool_noise",
+    "obs_attacker.shares_turns",
+    "log.attack",
+    "log.map_updates",
+)
+UNUSED_BY_KIND = {
+    "both": (),
+    "actions": ("radius", "obs_search", *FOR_OBSERVATIONS),
+    "observations": ("budget", "search", "generator", *FOR_ACTIONS),
+}
+UNUSED_BY_GENERATOR = {
+    "ega": (),
+    "ega-no-prior": ("attacker.attack_prior",),
+    "pba": ("archive", "attacker.diversity_weight"),
+    "ata": ("archive", "attacker.diversity_weight", "attacker.population"),
+    "random": ("archive", "attacker", "search"),
 }
 UNUSED_BY_LEARNER = {
     "qmix": ("team.qplex_heads",),
@@ -61,7 +73,7 @@ def read_given(
 ) -> Values:
     """A settings file's values, under those given directly."""
     from_file, direct = flatten(read_toml(config)) if config is not None else {}, flatten(overrides)
-    if direct and from_file.keys() >= in_effect(validate(model, from_file)).keys() - {"init"}:
+    if direct and _is_complete(model, from_file):
         # A run's own file spells out every default. Only its departures were anyone's choice;
         # the rest must be free to follow another preset, environment, method or learner.
         choices = {name: from_file[name] for name in CHOICES if name in from_file}
@@ -73,7 +85,7 @@ def read_given(
             if (name in KEPT_AS_SAVED or value != usual.get(name))
             and (same_env or not name.startswith(ENV_OPTIONS))
         }
-    return from_file | direct
+    return _implied(from_file | direct)
 
 
 def resolve(model: type[RunSettingsT], given: Values, inherited: Values) -> RunSettingsT:
@@ -93,6 +105,27 @@ def in_effect(settings: RunSettings) -> Values:
     return {name: value for name, value in values.items() if not _why_unused(settings, name)}
 
 
+def _is_complete(model: type[RunSettings], from_file: Values) -> bool:
+    """Whether the file names every setting, as one that a run wrote does."""
+    values = _implied(from_file)
+    return values.keys() >= in_effect(validate(model, values)).keys() - MAY_BE_ABSENT
+
+
+def _implied(given: Values) -> Values:
+    """`given`, with the settings that follow from it."""
+    if "attack" in given:
+        return {"method": "fixed"} | given
+    kind = str(given.get("kind", "both")).strip().lower()
+    search = {name: value for name, value in given.items() if name.startswith("search.")}
+    if kind == "actions" or not search:
+        return given
+    known = dict(fields(AuditSettings))
+    copied = {f"obs_{name}": value for name, value in search.items() if name in known}
+    if kind == "observations":
+        given = {name: value for name, value in given.items() if f"obs_{name}" not in copied}
+    return given | copied | given
+
+
 def _preset(model: type[RunSettings], values: Values) -> Values:
     chosen, known = validate(model, values), dict(fields(model))
     preset = preset_values(chosen)
@@ -102,7 +135,11 @@ def _preset(model: type[RunSettings], values: Values) -> Values:
 def _why_unused(settings: RunSettings, name: str) -> str | None:
     section = name.partition(".")[0]
     if not isinstance(settings, TrainSettings):
-        return _why_unused_by(settings, name, kind=UNUSED_BY_KIND)
+        if name in UNUSED_BY_AUDITS:
+            return "in an audit"
+        return _why_unused_by(settings, name, kind=UNUSED_BY_KIND, generator=UNUSED_BY_GENERATOR)
+    if name == "attack" and settings.method != "fixed":
+        return f"with method {settings.method}; remove it, or choose fixed"
     if section == "pretrain" and settings.init is not None:
         return (
             f"with init, which skips pre-training; did you mean {name.replace(section, 'harden')}?"
@@ -124,8 +161,12 @@ def _why_unused_by(settings: RunSettings, name: str, **tables: Mapping[str, Any]
 
 def _breaches(settings: RunSettings) -> Iterator[str]:
     if isinstance(settings, AuditSettings):
-        yield from _attacker_breaches(settings, "search", settings.search)
+        for kind, method in settings.methods.items():
+            name = "search" if kind == "actions" else "obs_search"
+            yield from _attacker_breaches(settings, method, name, settings.search_for(kind))
     elif isinstance(settings, TrainSettings):
+        if settings.method == "fixed" and settings.attack is None:
+            yield "method fixed needs the attack to train against: give --attack"
         for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
             if stage.replay_windows < stage.envs:
                 yield f"{name}.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
@@ -134,13 +175,12 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
                 yield f"harden.steps is 0, so {settings.method} would never run; use method vanilla"
             if settings.init is not None or settings.pretrain.steps == 0:
                 yield "harden.steps is 0 and there is no pre-training, so nothing would be trained"
-        yield from _attacker_breaches(settings, "harden", settings.harden)
+        yield from _attacker_breaches(settings, settings.method, "harden", settings.harden)
 
 
 def _attacker_breaches(
-    settings: RunSettings, name: str, stage: HardenSettings | SearchSettings
+    settings: RunSettings, method: str, name: str, stage: HardenSettings | SearchSettings
 ) -> Iterator[str]:
-    method = settings.attacking_method
     if method in ("one-agent", "romao") and settings.obs_attacker.replay_windows < stage.envs:
         yield f"obs_attacker.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
     if method == "romao" and settings.hyar.warm_up_turns > stage.attacker_turns:

@@ -6,7 +6,7 @@ import pytest
 from jromance.learners import gru
 from jromance.learners.mixers import MIXERS, MixerInput
 from jromance.learners.optimizing import Optimizer
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 
 RANDOM = np.random.default_rng(0)
 

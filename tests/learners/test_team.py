@@ -6,7 +6,7 @@ from games import Bridge
 from jromance.learners.policy import View
 from jromance.learners.returns import Outcomes, Returns
 from jromance.learners.team import Experience, Team
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 
 TEAM = Team(Bridge().spec, "vdn", TeamSettings(hidden_size=2))
 

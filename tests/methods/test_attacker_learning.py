@@ -12,7 +12,8 @@ from jromance.learners.team import Team
 from jromance.methods.catalog import Setup
 from jromance.methods.population import Experience
 from jromance.settings.resolving import resolve
-from jromance.settings.schema import AuditSettings, TeamSettings
+from jromance.settings.schema import AuditSettings
+from jromance.settings.stages import TeamSettings
 
 KEY = jax.random.key(0)
 

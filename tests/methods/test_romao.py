@@ -17,9 +17,10 @@ from jromance.methods.catalog import Setup, audit_stage
 from jromance.methods.representation import Representation
 from jromance.methods.td3 import Transitions
 from jromance.rollout import Arena, Sides
+from jromance.settings.attackers import HyarSettings
 from jromance.settings.reading import flatten
 from jromance.settings.resolving import resolve
-from jromance.settings.schema import AuditSettings, HyarSettings, TrainSettings
+from jromance.settings.schema import AuditSettings, TrainSettings
 
 KEY = jax.random.key(0)
 TEAM = types.SimpleNamespace(policy=Jumpy())

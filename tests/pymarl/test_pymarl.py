@@ -23,7 +23,7 @@ from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.imported import Imported
 from jromance.runs.saved import Saved
 from jromance.runs.training import plan_training
-from jromance.settings.schema import TeamSettings
+from jromance.settings.stages import TeamSettings
 
 KEY, ENV = jax.random.key(0), "games:Bridge"
 

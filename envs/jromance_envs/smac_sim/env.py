@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvSpec, TimeStep
+from jromance_envs.contract import EnvSpec, Sketch, TimeStep
 from jromance_envs.smac_sim import rules
 from jromance_envs.smac_sim.battle import Battle
 from jromance_envs.smac_sim.encoding import FULL_RETURN, Encoding
 from jromance_envs.smac_sim.maps import BAND, OPEN_GROUND, Map, army
 from jromance_envs.smac_sim.tables import Tables
+
+LETTERS = {"marauder": "M", "medivac": "+"}  # Other units go by their initials.
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,19 @@ class SmacSim:
             terminated=terminated,
             truncated=~terminated & (battle.time >= self.map.max_steps),
             won=won,
+        )
+
+    def sketch(self, state: Battle, actions: Array) -> Sketch:
+        tables = self.tables
+        units = rules.give_orders(tables, state, actions)
+        return Sketch(
+            corners=tables.bounds.T,
+            positions=units.positions.T,
+            radii=tables.radius,
+            letters=np.array([ord(LETTERS.get(unit.name, unit.name[0])) for unit in tables.units]),
+            health=units.health / tables.health,
+            targets=units.targets,
+            shields=jnp.where(tables.shield > 0, units.shields / np.maximum(tables.shield, 1), -1),
         )
 
 

@@ -61,13 +61,13 @@ def advance(tables: Tables, battle: Battle, actions: Array, key: Array) -> Battl
         wide = tables.in_lanes
         return jax.lax.fori_loop(0, BEATS_PER_STEP, lambda _, now: _beat(wide, now, luck), units)
 
-    units = _give_orders(tables, battle, actions)
+    units = give_orders(tables, battle, actions)
     # No weapon fires twice in a step, so one draw for each unit is enough.
     units = in_lanes(fight)((units, jax.random.uniform(key, units.health.shape)))
     return Battle(units, battle.slots, actions, battle.time + 1)
 
 
-def _give_orders(tables: Tables, battle: Battle, actions: Array) -> Units:
+def give_orders(tables: Tables, battle: Battle, actions: Array) -> Units:
     units, agents, enemies = battle.units, tables.agents, len(battle.slots)
     slots = actions - FIRST_TARGET
     targets = jnp.where(tables.is_healer[:agents], slots, battle.slots[slots.clip(0, enemies - 1)])

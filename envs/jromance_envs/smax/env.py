@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvSpec, TimeStep
+from jromance_envs.contract import EnvSpec, Sketch, TimeStep
 from jromance_envs.smax import original
 from jromance_envs.smax.maps import load_game
 from jromance_envs.smax.rules import (
@@ -87,6 +87,18 @@ class Smax:
             terminated=terminated,
             truncated=~terminated & (battle.time > game.max_steps),
             won=won,
+        )
+
+    def sketch(self, state: Battle, actions: Array) -> Sketch:
+        game, rules, types = self.game, Rules(self.game), state.types
+        letters = jnp.array([ord(name[0]) for name in game.unit_type_shorthands])
+        return Sketch(
+            corners=np.array([[0, 0], [game.map_width, game.map_height]]),
+            positions=state.positions.T,
+            radii=game.unit_type_radiuses[types],
+            letters=letters[types],
+            health=state.health / game.unit_type_health[types],
+            targets=rules.targets(rules.with_enemy_actions(state, actions, jnp.zeros(len(types)))),
         )
 
     def _unit_features(self, battle: Battle) -> Array:

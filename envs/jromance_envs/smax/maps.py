@@ -1,13 +1,12 @@
 """SMAX's maps and unit tables, which all come from jaxmarl."""
 
 import functools
-import io
-import sys
 from typing import Any
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
+
+from jromance_envs.from_jaxmarl import import_jaxmarl
 
 # Listed here so that a misspelt name is refused without the slow import of jaxmarl.
 MAPS = (
@@ -21,14 +20,9 @@ STALKER, ZEALOT = 2, 3
 @functools.cache
 def load_game(map_name: str) -> Any:
     """jaxmarl's `HeuristicEnemySMAX`, with the options that its baselines use."""
-    # Importing jaxmarl swaps both streams for the process's originals and prints, which would
-    # hide a notebook's output and corrupt `--json`.
-    sink = io.StringIO()
-    silenced = mock.patch.multiple(sys, stdout=sink, stderr=sink, __stdout__=sink, __stderr__=sink)
+    smax = import_jaxmarl().environments.smax
     # The game's arrays must stay concrete even if it is first needed inside a trace.
-    with silenced, jax.ensure_compile_time_eval():
-        from jaxmarl.environments import smax
-
+    with jax.ensure_compile_time_eval():
         if map_name == "3s_vs_3z":
             unit_types = jnp.array([STALKER] * 3 + [ZEALOT] * 3, jnp.uint8)
             scenario = smax.Scenario(unit_types, 3, 3, False, False)

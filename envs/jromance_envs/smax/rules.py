@@ -71,14 +71,20 @@ class Rules:
         shape = (1 + self.game.world_steps_per_env_step, len(self.game.all_agents))
         return jax.random.uniform(key, shape)
 
+    def with_enemy_actions(self, battle: Battle, ally_actions: Array, luck: Array) -> Array:
+        enemy_actions = self._enemy_actions(battle, luck[self.game.num_allies :])
+        return jnp.concatenate([ally_actions, enemy_actions])
+
+    def targets(self, actions: Array) -> Array:
+        """The unit that each action attacks, or -1. Enemies count from the last ally down."""
+        allies, slots = self.game.num_allies, actions - FIRST_ATTACK
+        is_ally = np.arange(len(actions)) < allies
+        return jnp.where(slots >= 0, jnp.where(is_ally, allies + slots, allies - 1 - slots), -1)
+
     def advance(self, battle: Battle, ally_actions: Array, luck: Array) -> Battle:
         game, types = self.game, battle.types
-        allies, units = game.num_allies, jnp.arange(len(types))
-        actions = jnp.concatenate([ally_actions, self._enemy_actions(battle, luck[0, allies:])])
-        # Enemies number their targets from the last ally down.
-        slots = actions - FIRST_ATTACK
-        targets = jnp.where(units < allies, allies + slots, allies - 1 - slots)
-        aims_at = (targets[:, None] == units[None]) & (slots >= 0)[:, None]
+        actions = self.with_enemy_actions(battle, ally_actions, luck[0])
+        aims_at = jax.nn.one_hot(self.targets(actions), len(types), dtype=bool)
         strides = headings(actions) * (game.unit_type_velocities[types] * game.time_per_step)[None]
         ranges, damage = game.unit_type_attack_ranges[types], game.unit_type_attacks[types]
         reloads, radii = game.unit_type_weapon_cooldowns[types], game.unit_type_radiuses[types]

@@ -1,0 +1,26 @@
+"""The worst case for each kind of attack."""
+
+import pandas as pd
+
+LIMITS = ["budget", "radius"]
+
+
+def score_name(rows: pd.DataFrame) -> str:
+    return "win_rate" if rows.win_rate.notna().all() else "mean_return"
+
+
+def limit_text(budget: float, radius: float) -> str:
+    """Such as "budget 8"; empty if the attack has no limit."""
+    given = zip(LIMITS, (budget, radius), strict=True)
+    return ", ".join(f"{name} {value:g}" for name, value in given if pd.notna(value))
+
+
+def worst_cases(rows: pd.DataFrame, per: list[str]) -> pd.DataFrame:
+    """For each of `per` and each limit, the row of the attack that did most harm.
+
+    Only attacks within the same limit compete, so the traitor, which has none, stands apart.
+    """
+    attacked = rows[rows.attack != "none"].sort_values(
+        [score_name(rows), "mean_return"], kind="stable"
+    )
+    return attacked.drop_duplicates([*per, *LIMITS]).sort_values([*LIMITS, *per])

@@ -1,0 +1,15 @@
+"""The attacks that need no training, by name."""
+
+from jromance.attacks.base import NO_ATTACK, Attack
+from jromance.attacks.noise import MODES
+from jromance.attacks.pgd import Pgd
+from jromance.attacks.random import RandomAttack
+from jromance.attacks.traitor import Traitor
+
+FIXED_ATTACKS: dict[str, Attack] = {
+    "none": NO_ATTACK,
+    "random": RandomAttack(),
+    "traitor": Traitor(),
+    **MODES,
+    "pgd": Pgd(),
+}

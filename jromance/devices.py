@@ -1,0 +1,77 @@
+"""Laying a batch of seeds over the local devices."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jromance.compiling import jit
+from jromance_envs import Env, HostedEnv
+
+ROWS = PartitionSpec("rows")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Each device gets as many rows; copies of the last row fill any gap and are thrown away."""
+
+    rows: int
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def over_devices(cls, rows: int, env: Env) -> Self:
+        """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
+        devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
+        return cls(rows, tuple(devices[: math.ceil(rows / math.ceil(rows / len(devices)))]))
+
+    @property
+    def rows_each(self) -> int:
+        return math.ceil(self.rows / len(self.devices))
+
+    @property
+    def padded_rows(self) -> int:
+        return self.rows_each * len(self.devices)
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), ("rows",))
+
+    def place(self, tree: Any) -> Any:
+        """Arrays with `rows` rows, as `jit`'s programs take them."""
+        if self.padded_rows > self.rows:
+            rows = np.minimum(np.arange(self.padded_rows), self.rows - 1)
+            tree = jax.tree.map(lambda leaf: leaf[rows], tree)
+        return jax.device_put(tree, NamedSharding(self.mesh, ROWS) if self.devices[1:] else None)
+
+    def fetch(self, tree: Any) -> Any:
+        """The inverse of `place`, as NumPy's arrays."""
+        return jax.tree.map(lambda leaf: leaf[: self.rows], jax.device_get(tree))
+
+    def jit(
+        self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
+    ) -> Any:
+        """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
+        mapped = jax.vmap(function, axes)
+        if len(self.devices) == 1:
+            return jit(mapped, **options)
+        # Left to itself, the compiler would make devices wait for each other in every loop.
+        specs = tuple(PartitionSpec() if axis is None else ROWS for axis in axes)
+        apart = jax.shard_map(
+            mapped, mesh=self.mesh, in_specs=specs, out_specs=ROWS, check_vma=False
+        )
+        shardings = tuple(NamedSharding(self.mesh, spec) for spec in specs)
+        return jit(
+            apart, in_shardings=shardings, out_shardings=NamedSharding(self.mesh, ROWS), **options
+        )
+
+
+def take_rows(tree: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def join_rows(trees: list[Any], axis: int = 0) -> Any:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *trees)

@@ -1,0 +1,166 @@
+"""WALL: training against Wolfpack, whose damage predictor keeps up with the team.
+
+The paper imagines a wave with a learned world model. This variant branches the simulator.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import REFERENCE_RETURN, Attack, Scene, force_worst_actions
+from jromance.attacks.learned import feature_size, features
+from jromance.attacks.wolfpack import FOLLOW_UP_STEPS, HORIZON, Wave, Wolfpack
+from jromance.learners.optimizing import Optimizer, Trainee
+from jromance.learners.policy import Decision
+from jromance.learners.team import AnyTeam
+from jromance.methods.base import Clock, Method, Metrics, Roster
+from jromance.rollout import Arena, Sides
+from jromance_envs import Env
+
+WAVE_STEPS = 1 + FOLLOW_UP_STEPS
+GAMES, STEPS = 16, 64  # Of one survey.
+UPDATES, LEARNING_RATE = 16, 2e-3
+SURVEYS_TO_FIT = 24
+OPTIMIZER = Optimizer("adam", max_grad_norm=10.0)
+
+
+class Readings(NamedTuple):
+    step: Array
+    values: Array
+    """Q_tot at each step of a wave; NaN once the episode is over."""
+
+
+@dataclass(frozen=True)
+class Rehearsal(Attack):
+    """Forces the victims in its params, [steps, agents], and reads the team's value."""
+
+    wolfpack: Wolfpack
+
+    def init(self, params: Array, key: Array) -> Readings:
+        return Readings(jnp.int32(0), jnp.zeros(WAVE_STEPS))
+
+    def perturb_actions(
+        self, params: Array, carry: Readings, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Readings, Array]:
+        actions = force_worst_actions(params[carry.step], scene, decision)
+        value = self.wolfpack.team_value(scene, decision.values, actions)
+        value = jnp.where(scene.timestep.done | jnp.isnan(carry.values).any(), jnp.nan, value)
+        values = jnp.where(jnp.arange(WAVE_STEPS) == carry.step, value, carry.values)
+        return Readings(carry.step + 1, values), actions
+
+
+class Label(NamedTuple):
+    wave: Wave
+    first: Array
+    damage: Array
+    """Of a wave on `first` from the step that led here."""
+
+
+@dataclass(frozen=True)
+class Survey(Attack):
+    """Plays as Wolfpack, and at every step also measures a wave that might have started."""
+
+    wolfpack: Wolfpack
+
+    def init(self, params: Any, key: Array) -> Label:
+        wave = self.wolfpack.init(params, key)
+        return Label(wave, wave.followers, jnp.float32(0))
+
+    def perturb_actions(
+        self, params: Any, carry: Label, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Label, Array]:
+        choice_key, timing_key, branch_key = jax.random.split(key, 3)
+        first, followers = self.wolfpack.choose(scene, decision, choice_key)
+        wave, victims = self.wolfpack.advance(
+            params, carry.wave, scene, first, followers, timing_key
+        )
+        damage = wave_damage(self.wolfpack, first, followers, scene, branch_key)
+        return Label(wave, first, damage), force_worst_actions(victims, scene, decision)
+
+
+def wave_damage(
+    wolfpack: Wolfpack, first: Array, followers: Array, scene: Scene, key: Array
+) -> Array:
+    """Q_tot left alone less Q_tot under the wave, summed over the steps that both games last."""
+    insight = scene.insight
+    assert insight is not None
+    script = jnp.stack([first, *[followers] * FOLLOW_UP_STEPS])
+    clean, attacked = jax.vmap(
+        lambda victims: insight.imagine(Rehearsal(wolfpack), victims, WAVE_STEPS, key).values
+    )(jnp.stack([jnp.zeros_like(script), script]))
+    return jnp.nansum(clean - attacked)
+
+
+def targets_ahead(damages: Array, first: Array, done: Array) -> tuple[Array, Array]:
+    """For one game's steps, the damage [steps, HORIZON] of later waves, and for whom it is known.
+
+    `done` marks steps that follow an episode's end. From there on, a wave does no damage.
+    """
+    steps = jnp.arange(len(done))
+    later = steps[:, None] + jnp.arange(HORIZON)[None]
+    in_reach, later = later < len(done), jnp.minimum(later, len(done) - 1)
+    is_over = jnp.cumsum(done[later], axis=1) > 0
+    known = (is_over[..., None] | first[later] & in_reach[..., None]) & ~done[:, None, None]
+    return jnp.where(is_over, 0, damages[later]), known
+
+
+@dataclass(frozen=True)
+class Wall(Method):
+    """Its state is the predictor in training."""
+
+    attack: Wolfpack
+    env: Env
+    budget: Array | int
+
+    @classmethod
+    def against(cls, env: Env, team: AnyTeam, budget: Array | int) -> Self:
+        return cls(Wolfpack(team, env.spec.num_agents), env, budget)
+
+    def init(self, key: Array) -> Trainee:
+        return OPTIMIZER.init(self.attack.init_params(key, feature_size(self.env)))
+
+    def attackers(self, state: Trainee, clock: Clock | None = None) -> Any:
+        return jax.tree.map(lambda leaf: leaf[None], state.params)
+
+    def leaders(self, state: Trainee) -> Roster:
+        return Roster(self.attackers(state), jnp.ones(1, bool))
+
+    def conclude(
+        self, state: Trainee, team: Any, key: Array, progress: Array
+    ) -> tuple[Trainee, Metrics]:
+        """Survey some games, and fit the predictor to them."""
+        start_key, play_key = jax.random.split(key)
+        arena = Arena(self.env, self.attack.team.policy, Survey(self.attack))
+        sides = Sides(team, self.attackers(state), jnp.int32(self.budget))
+        games = arena.start_many(sides, start_key, (1, GAMES))
+        _, windows = arena.collect(sides, games, play_key, STEPS)
+        frames = jax.tree.map(lambda leaf: leaf[:, 0].swapaxes(0, 1), windows.frames)
+        inputs, labels = features(frames.scene)[:, :-1], frames.attack_carry
+        damages = labels.damage[:, 1:] * (REFERENCE_RETURN / self.env.spec.return_scale)
+        targets, known = jax.vmap(targets_ahead)(
+            damages, labels.first[:, 1:], frames.timestep.done[:, :-1]
+        )
+
+        def loss(params: Any) -> Array:
+            errors = self.attack.damages(params, inputs) - targets[..., None]
+            return jnp.where(known, errors**2, 0).sum() / jnp.maximum(known.sum(), 1)
+
+        def update(trainee: Trainee, _: None) -> tuple[Trainee, Array]:
+            value, grads = jax.value_and_grad(loss)(trainee.params)
+            return OPTIMIZER.step(trainee, grads, LEARNING_RATE), value
+
+        state, losses = jax.lax.scan(update, state, length=UPDATES)
+        return state, {"attacker_loss": losses[0]}  # Before it has seen these games.
+
+    def fit(self, team: Any, key: Array) -> Roster:
+        """A Wolfpack attacker made for a frozen team."""
+        init_key, key = jax.random.split(key)
+
+        def survey(state: Trainee, key: Array) -> tuple[Trainee, Metrics]:
+            return self.conclude(state, team, key, jnp.float32(0))
+
+        state, _ = jax.lax.scan(survey, self.init(init_key), jax.random.split(key, SURVEYS_TO_FIT))
+        return self.leaders(state)

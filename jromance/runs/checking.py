@@ -1,0 +1,136 @@
+"""Whether a user's policy or attack keeps its contract, and whether an attack can be played."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import NO_ATTACK, Attack, Need, Perturbation, Scene
+from jromance.attacks.learned import feature_size
+from jromance.errors import InputError, UnplayableError
+from jromance.learners.policy import NO_ACTION, Decision, Policy, View
+from jromance.learners.team import AnyTeam, Team
+from jromance.rollout import Arena, Sides
+from jromance_envs import Env, HostedEnv
+from jromance_envs.checker import layout
+
+
+def check_policy(env: Env, policy: Policy, params: Any) -> None:
+    """Types and shapes, with no compiling."""
+    spec, memory = env.spec, policy.init()
+    result = jax.eval_shape(lambda: policy.act(params, memory, _any_view(env), jax.random.key(0)))
+    is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Decision)
+    _require(is_pair, "policy", "act must return (memory, Decision)")
+    _require_actions(result[1].actions, spec.num_agents, "policy", "act")
+    wanted = spec.num_agents, spec.num_actions
+    fits = result[1].preferences is None or _is(result[1].preferences, jnp.floating, wanted)
+    _require(fits, "policy", f"its preferences must be float{list(wanted)}, or None")
+    same = layout(result[0]) == layout(jax.eval_shape(policy.init))
+    _require(same, "policy", "init and act give memories of different shapes or dtypes")
+
+
+def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
+    """The same for an attack. It raises `UnplayableError` if the team or the game lacks something."""
+    key = jax.random.key(0)
+    for need in attack.needs:
+        if not _has(need, env, team):
+            owner = (
+                "the real game cannot be branched"
+                if need == "a simulator"
+                else "the policy has none"
+            )
+            raise UnplayableError(f"it needs {need}, and {owner}")
+    if isinstance(team, Team) and type(attack).__module__.startswith("jromance."):
+        return
+    arena = Arena(env, team.policy, _Checked(attack) if attack is not NO_ATTACK else attack)
+
+    def first_step() -> Any:
+        make = getattr(attack, "init_params", None)
+        sides = Sides(
+            team.init_params(key), make and make(key, feature_size(env)), jnp.int32(1), 1.0
+        )
+        game = arena.start(sides, key)
+        return game.frame.attack_carry, arena.step(sides, game, key).frame.attack_carry
+
+    before, after = jax.eval_shape(first_step)
+    _require(layout(before) == layout(after), "attack", "its carry changes shape or dtype")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Checked(Attack):
+    attack: Attack
+
+    def init(self, params: Any, key: Array) -> Any:
+        return self.attack.init(params, key)
+
+    def perturb_observations(
+        self, params: Any, carry: Any, scene: Scene, key: Array
+    ) -> tuple[Any, Perturbation | None]:
+        result = self.attack.perturb_observations(params, carry, scene, key)
+        is_pair = type(result) is tuple and len(result) == 2
+        form = "perturb_observations must return (carry, Perturbation)"
+        _require(is_pair and isinstance(result[1], Perturbation | None), "attack", form)
+        if perturbation := result[1]:
+            size = scene.timestep.observations.shape[1]
+            fits = _is(perturbation.victim, jnp.integer, ()) and jnp.shape(perturbation.offset) == (
+                size,
+            )
+            _require(fits, "attack", f"a Perturbation is an int victim and a float[{size}] offset")
+        return result
+
+    def perturb_actions(
+        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Any, Array]:
+        result = self.attack.perturb_actions(params, carry, scene, decision, key)
+        is_pair = type(result) is tuple and len(result) == 2
+        _require(is_pair, "attack", "perturb_actions must return (carry, actions)")
+        _require_actions(result[1], len(decision.actions), "attack", "perturb_actions")
+        return result
+
+
+def _has(need: Need, env: Env, team: AnyTeam) -> bool:
+    if need == "a simulator":
+        return not isinstance(env, HostedEnv)
+    if isinstance(team, Team):
+        return True
+    key, view, policy = jax.random.key(0), _any_view(env), team.policy
+    params = team.init_params(key)
+
+    def probe(params: Any, observations: Array) -> Array:
+        values = policy.act(params, policy.init(), view._replace(observations=observations), key)[
+            1
+        ].values
+        return (values * jax.random.normal(key, values.shape)).sum()
+
+    try:
+        grads = jax.grad(probe, int(need == "observation gradients"))(params, view.observations)
+    except UnplayableError:
+        raise
+    except (TypeError, ValueError, NotImplementedError):  # JAX's ways to say "not differentiable".
+        return False
+    return any(jnp.any(jnp.abs(leaf) > 0) for leaf in jax.tree.leaves(grads))
+
+
+def _any_view(env: Env) -> View:
+    spec, none = env.spec, jnp.full(env.spec.num_agents, NO_ACTION, jnp.int32)
+    observations = jax.random.uniform(jax.random.key(0), (spec.num_agents, spec.observation_size))
+    mask = jnp.ones((spec.num_agents, spec.num_actions), bool)
+    return View(observations, mask, none, none, ~jnp.eye(spec.num_agents, dtype=bool))
+
+
+def _is(value: Any, kind: type, shape: tuple[int, ...]) -> bool:
+    value = jax.eval_shape(jnp.asarray, value)
+    return jnp.issubdtype(value.dtype, kind) and value.shape == shape
+
+
+def _require_actions(actions: Any, agents: int, what: str, source: str) -> None:
+    _require(
+        _is(actions, jnp.integer, (agents,)), what, f"{source} must give int[{agents}] actions"
+    )
+
+
+def _require(holds: bool, what: str, breach: str) -> None:
+    if not holds:
+        raise InputError(f"the {what} breaks the contract: {breach}")

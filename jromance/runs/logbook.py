@@ -1,0 +1,107 @@
+"""One run's folder while the run goes: its metrics, its checkpoints and its closing table."""
+
+import abc
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jromance.methods.stage import Stage, StageState
+from jromance.referee import Referee, Scores
+from jromance.runs import checkpoints
+from jromance.runs.checkpoints import Arrays
+from jromance.runs.folder import RunFolder
+from jromance.runs.metrics import MetricsFile, Row
+from jromance.runs.plan import Plan
+from jromance.runs.program import Snapshot
+from jromance.runs.results import Outcome
+from jromance.runs.saved import pack
+from jromance.runs.trackers import Opener
+from jromance_envs import HostedEnv
+
+NOTES = "notes."
+
+
+class LogPoint(NamedTuple):
+    stage: int
+    """Its index."""
+    steps: int
+    stage_steps: int
+    snapshot: Snapshot
+    earlier_team: Any
+    """As the generation found it."""
+    metrics: dict[str, np.ndarray]
+
+
+class Logbook(abc.ABC):
+    def __init__(
+        self, plan: Plan, folder: RunFolder, trackers: Sequence[Opener], stack: contextlib.ExitStack
+    ) -> None:
+        self.plan, self.folder = plan, folder
+        self.referee = Referee(plan.env, plan.team.policy, plan.seeds)
+        latest = checkpoints.latest(folder.checkpoints)
+        self._saved = checkpoints.load(latest) if latest else {}
+        self.resumed = int(latest.name) if latest else plan.first_steps
+        self.notes: Arrays = {
+            name: one for name, one in self._saved.items() if name.startswith(NOTES)
+        }
+        """What a subclass must remember through a stop, under names that start with `NOTES`."""
+        text = self._saved["metrics"].tobytes().decode() if latest else ""
+        self._metrics = MetricsFile(folder, text)
+        checkpoints.prune(folder.checkpoints)
+        self._trackers = [stack.enter_context(opener(folder, self.resumed)) for opener in trackers]
+
+    @abc.abstractmethod
+    def log(self, point: LogPoint) -> str:
+        """Test and `record`, and say in a few words how it went."""
+
+    def is_over(self, index: int) -> bool:
+        """Whether that stage can end before its cap."""
+        return False
+
+    @abc.abstractmethod
+    def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None: ...
+
+    @abc.abstractmethod
+    def conclude(self) -> Outcome:
+        """Run the closing tests."""
+
+    def take_state(self) -> Arrays:
+        """The last checkpoint, which is then forgotten: it is as large as the state."""
+        saved, self._saved = self._saved, {}
+        return saved
+
+    def save(self, stage: Stage, state: StageState, snapshot: Snapshot, steps: int) -> None:
+        team = snapshot.team if self.plan.kind == "train" else None
+        kind = "observations" if stage.method.attack.uses_radius else "actions"
+        arrays = pack(team, {kind: snapshot.leaders}, steps) | self.notes
+        arrays |= checkpoints.to_arrays(state, "state")
+        arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
+        checkpoints.save(self.folder.checkpoints / str(steps), arrays)
+        checkpoints.prune(self.folder.checkpoints)
+
+    def note(self, point: LogPoint, prefix: str, scores: Scores) -> str:
+        """Add the means of `scores` to the point's metrics, and give their mean over seeds."""
+        point.metrics[f"{prefix}_return" if prefix else "mean_return"] = scores.returns.mean(1)
+        if not self.plan.env.spec.can_win:
+            return f"{'' if prefix else 'return '}{scores.returns.mean():.1f}"
+        point.metrics[f"{prefix}_win_rate" if prefix else "win_rate"] = scores.won.mean(1)
+        return f"{'' if prefix else 'wins '}{scores.won.mean():.0%}"
+
+    def record(self, point: LogPoint, steps: int, wanted: np.ndarray | bool = True) -> None:
+        """Write the point's metrics, for the seeds that are `wanted`."""
+        plan, env = self.plan, self.plan.env
+        lost = {"lost_episodes": env.lost_episodes} if isinstance(env, HostedEnv) else {}
+        by_seed: dict[int, Row] = {
+            plan.seeds[row]: {name: float(values[row]) for name, values in point.metrics.items()}
+            | lost
+            for row in np.flatnonzero(np.broadcast_to(wanted, len(plan.seeds)))
+        }
+        where = {"stage": plan.stages[point.stage].name, "steps": steps}
+        self._metrics.append([{"seed": seed} | where | row for seed, row in by_seed.items()])
+        for track in self._trackers:
+            track(
+                point.steps,
+                {f"{name}/seed_{seed}": row[name] for seed, row in by_seed.items() for name in row},
+            )

@@ -1,0 +1,103 @@
+"""How much memory a run will take, from shapes alone, and how many seeds fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import psutil
+
+from jromance.devices import Spread
+from jromance.errors import InputError
+from jromance.methods.coaching import QLearning
+from jromance.runs.program import Program
+from jromance_envs import Env
+
+# Fitted to the peaks in docs/performance.md.
+PROCESS_BYTES = 1.9e9  # Python, JAX and the compiler.
+SAVING_COPIES = 1.0  # Of the state, while a checkpoint is written.
+WINDOW_COPIES = 4  # Of a turn's frames, as they are reshaped for the replays.
+ACTIVATIONS = 32  # Numbers kept for the backward pass, per hidden unit.
+USABLE_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The needs of one seed, in its most demanding stage."""
+
+    env: Env
+    state: float
+    working: float
+    largest: str
+    """The setting that most of it hangs on."""
+    limit: float | None
+    """In bytes, if the user gave one."""
+
+    @classmethod
+    def of(cls, programs: Sequence[Program], env: Env, limit_gb: float | None = None) -> Self:
+        needs = [_needs(program) for program in programs] or [(1.0, 0.0, "seeds")]
+        state, working, largest = max(needs, key=lambda need: need[0] + need[1])
+        return cls(env, state, working, largest, limit_gb and limit_gb * 1e9)
+
+    def on_host(self, rows: int) -> float:
+        """A checkpoint passes through the host's memory, wherever the state lies."""
+        rows = Spread.over_devices(rows, self.env).padded_rows
+        working = self.working if _is_cpu() else 0
+        return PROCESS_BYTES + rows * (self.state * (1 + SAVING_COPIES) + working)
+
+    def on_device(self, rows: int) -> float:
+        return Spread.over_devices(rows, self.env).rows_each * (self.state + self.working)
+
+    def most_rows(self) -> int:
+        """How many seeds can run at once. It refuses if none can."""
+        if shortage := self._shortage(1):
+            raise InputError(f"one seed {shortage}; lower {self.largest}")
+        low, high = 1, 2**20
+        while low < high:
+            middle = math.ceil((low + high) / 2)
+            low, high = (low, middle - 1) if self._shortage(middle) else (middle, high)
+        return low
+
+    def describe(self, rows: int) -> str:
+        host = f"Memory: about {self.on_host(rows) / 1e9:.1f} GB"
+        return (
+            host if _is_cpu() else f"{host}, and {self.on_device(rows) / 1e9:.1f} GB on each device"
+        )
+
+    def _shortage(self, rows: int) -> str | None:
+        host = psutil.virtual_memory().total * USABLE_SHARE
+        places = {"": (self.on_host(rows), (self.limit if _is_cpu() else None) or host)}
+        if not _is_cpu():
+            device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+            places[" on the device"] = self.on_device(rows), self.limit or device * USABLE_SHARE
+        for place, (needed, room) in places.items():
+            if needed > room:
+                return f"needs about {needed / 1e9:.1f} GB{place} of the {room / 1e9:.1f} there are"
+        return None
+
+
+def _needs(program: Program) -> tuple[float, float, str]:
+    stage, shapes, rows = program.stage, program.shapes, program.spread.padded_rows
+    section, window = stage.section, stage.settings.window + 1
+    attackers = "obs_attacker" if stage.method.attack.uses_radius else "attacker"
+    parts = {
+        f"{section}.replay_windows": _bytes(shapes.coach) / rows,
+        f"{attackers}.replay_windows": _bytes(shapes.method) / rows,
+        f"{section}.envs": _bytes(shapes.games.frame) / rows * window * WINDOW_COPIES,
+    }
+    if isinstance(coach := stage.coach, QLearning):
+        spec, batch = stage.env.spec, coach.settings.batch_windows * window
+        numbers = ACTIVATIONS * coach.team.settings.hidden_size + 4 * spec.observation_size
+        parts[f"{section}.batch_windows"] = 4.0 * batch * spec.num_agents * numbers
+    state = _bytes(shapes) / rows
+    working = parts[f"{section}.envs"] + parts.get(f"{section}.batch_windows", 0)
+    return state, working, max(parts, key=parts.__getitem__)
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def _is_cpu() -> bool:
+    return jax.default_backend() == "cpu"

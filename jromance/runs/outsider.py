@@ -1,0 +1,35 @@
+"""What teams that were not trained here have in common."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from jromance.errors import InputError
+from jromance.referee import Limits
+from jromance.runs.environments import MadeEnv, make_env
+from jromance.runs.saved import usual_limits
+from jromance.settings.presets import Values
+
+
+class Outsider:
+    """One team, which counts as seed 0. It says neither its environment nor its steps."""
+
+    what: ClassVar[str]
+    id: ClassVar[None] = None
+    seeds: ClassVar[list[int]] = [0]
+    steps: ClassVar[int] = 0
+    on_observations: ClassVar[bool] = False
+
+    @property
+    def path(self) -> Path:
+        raise NotImplementedError
+
+    def limits(self, env_name: str) -> Limits:
+        return usual_limits(env_name)
+
+    def make_env(self, given: Values) -> MadeEnv:
+        if "env" not in given:
+            raise InputError(
+                f"{self.path} is {self.what}, which does not record its map; "
+                "name it with --env, such as smac-sim/2s3z"
+            )
+        return make_env(given, {"env": None})

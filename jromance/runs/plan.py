@@ -1,0 +1,88 @@
+"""Everything that decides what a run or an audit will do."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from jromance.devices import take_rows
+from jromance.learners.team import AnyTeam
+from jromance.methods.stage import Stage
+from jromance.referee import Limits, Opponent
+from jromance.runs import machine
+from jromance.runs.folder import Manifest, Subject
+from jromance.settings.presets import Values
+from jromance.settings.resolving import in_effect
+from jromance.settings.schema import RunSettings
+from jromance_envs import Env
+
+if TYPE_CHECKING:
+    from jromance.runs.logbook import Logbook
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    kind: Literal["train", "audit"]
+    title: str
+    settings: RunSettings
+    seeds: list[int]
+    env: Env
+    team: AnyTeam
+    build: Callable[[Values], list[Stage]]
+    """The stages, given the traced values of any settings that a sweep varies."""
+    params_for: Callable[[list[int]], Any]
+    """The team that those seeds start from."""
+    logbook: "type[Logbook]"
+    opponents: dict[str, Opponent]
+    """Those that the closing table meets, beside the run's own."""
+    first_steps: int = 0
+    team_digest: str | None = None
+    subject: Subject | None = None
+    onlooker: Opponent | None = None
+    """An attack that log points test too."""
+    further_attacks: str = ""
+    """The names of those that the user added."""
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Attacks that cannot be played, and why."""
+
+    @functools.cached_property
+    def stages(self) -> list[Stage]:
+        return self.build({})
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.settings.budget, self.settings.radius)
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} {self.settings.env}"
+
+    def first_params(self) -> Any:
+        return self.params_for(self.seeds)
+
+    def for_seeds(self, seeds: list[int]) -> "Plan":
+        """The same for some of its seeds."""
+
+        def theirs(opponent: Opponent) -> Opponent:
+            if opponent.roster is None or len(opponent.roster.present) == 1:
+                return opponent
+            return opponent._replace(
+                roster=take_rows(opponent.roster, np.searchsorted(self.seeds, seeds))
+            )
+
+        opponents = {name: theirs(opponent) for name, opponent in self.opponents.items()}
+        return dataclasses.replace(self, seeds=seeds, opponents=opponents)
+
+    def manifest(self) -> Manifest:
+        return Manifest(
+            kind=self.kind,
+            settings=in_effect(self.settings),
+            seeds=self.seeds,
+            team_digest=self.team_digest,
+            first_steps=self.first_steps,
+            subject=self.subject,
+            further_attacks=self.further_attacks,
+            **machine.provenance(self.env),
+        )

@@ -1,0 +1,103 @@
+"""Playing one episode for the camera."""
+
+import functools
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jromance.analysis.clips import Episode, Moment, draw_clip
+from jromance.devices import join_rows, take_rows
+from jromance.errors import InputError
+from jromance.learners.policy import NO_ACTION
+from jromance.paths import PathLike, user_path, write_whole
+from jromance.referee import Opponent, Referee
+from jromance.rollout import Game
+from jromance.runs.contestant import Contestant
+from jromance.runs.own import named
+from jromance.settings.reading import flatten, validate
+from jromance.settings.schema import ReplaySettings
+
+MOST_TEAMS = 4
+
+
+def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **given: Any) -> Path:
+    """Write a GIF of one test episode, with a panel for each team, and return its path.
+
+    Teams and the attack are as in `evaluate`. `given` may set `seed`, `episode`, `budget`,
+    `radius`, `env` and `env_options`; the first team's are the defaults.
+    """
+    values = named(flatten(given))
+    settings = validate(ReplaySettings, values)
+    path = user_path(out or f"runs/replay-{time.strftime('%Y%m%d-%H%M%S')}.gif")
+    if path.suffix.lower() != ".gif" or path.is_dir():
+        raise InputError(f"--out must name a .gif file, not {path}")
+    if not 1 <= len(teams) <= MOST_TEAMS:
+        raise InputError(f"a clip shows 1 to {MOST_TEAMS} teams, not {len(teams)}")
+    first = Contestant.load(teams[0], values)
+    if not hasattr(first.env, "sketch"):
+        raise InputError(f"{first.env_name} cannot be drawn: it has no `sketch` method")
+    sides = [first, *(Contestant.load(team, values) for team in teams[1:])]
+    for side in sides:
+        if side.env_values != first.env_values:
+            raise InputError(
+                f"{side.source.path} and {first.source.path} play different environments; "
+                "choose one with --env"
+            )
+        if settings.seed not in (None, *side.seeds):
+            raise InputError(
+                f"{side.source.path} has seeds {side.seeds[0]} to {side.seeds[-1]}, "
+                f"not {settings.seed}"
+            )
+    opponents = [side.finder.find([attack]) for side in sides]
+    limits = first.limits(settings, opponents[0])
+    # Episodes are drawn from a seed's number, so all teams borrow the first one's.
+    seed = first.seeds[0] if settings.seed is None else settings.seed
+
+    def film(side: Contestant, name: str, opponent: Opponent) -> Episode:
+        row = [side.seeds.index(seed) if seed in side.seeds else 0]
+        team, referee = take_rows(side.params, row), Referee(side.env, side.team.policy, [seed])
+        if opponent.roster and len(opponent.roster.present) > 1:
+            opponent = opponent._replace(roster=take_rows(opponent.roster, row))
+        opponent, number = referee.equip(team, opponent, limits), settings.episode
+        camera = functools.partial(_shoot, side.env)
+        scores = referee.play(team, opponent, limits, range(number, number + 1), "test", camera)
+        (steps, ends), length = take_rows(scores.film, (0, 0)), int(scores.lengths[0, 0])
+        moments = join_rows([take_rows(steps, np.s_[:length]), take_rows(ends, [length - 1])])
+        return Episode(
+            team=side.subject.name,
+            caption=f"{first.env_name}, attack: {name}",
+            budget=limits.budget if opponent.attack.uses_budget else None,
+            won=bool(scores.won[0, 0]) if side.env.spec.can_win else None,
+            moments=moments,
+        )
+
+    episodes = [
+        film(side, *next(iter(found.items()))) for side, found in zip(sides, opponents, strict=True)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, draw_clip(episodes))
+    return path
+
+
+def _shoot(env: Any, before: Game, after: Game) -> tuple[Moment, Moment]:
+    """The moment of a step, and the one that follows in case it is the last."""
+    frame, perturbation = after.frame, before.frame.perturbation
+    nobody = jnp.zeros(len(frame.chosen), bool)
+    misled = (
+        jnp.abs(perturbation.applied(0 * frame.timestep.observations)).any(1)
+        if perturbation
+        else nobody
+    )
+    step = Moment(
+        env.sketch(before.env_state, frame.executed),
+        frame.chosen != frame.executed,
+        misled,
+        frame.timestep.reward,
+    )
+    idle = jnp.full_like(frame.executed, NO_ACTION)
+    end = Moment(env.sketch(after.env_state, idle), nobody, nobody, jnp.float32(0))
+    return jax.tree.map(jnp.asarray, (step, end))

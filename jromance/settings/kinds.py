@@ -1,0 +1,37 @@
+"""The kinds of value that a setting can take, with their limits."""
+
+import contextlib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _as_number(value: Any) -> Any:
+    """Let `1e6` be a count, and keep `true` from being 1."""
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return float(value)
+    return value
+
+
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Count = Annotated[int, BeforeValidator(_as_number)]
+Number = Annotated[float, BeforeValidator(_as_number)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Rate = Annotated[Number, Field(gt=0, le=1)]
+Size = Annotated[Count, Field(ge=1, le=4096)]
+Windows = Annotated[Count, Field(ge=1, le=10**6)]
+Steps = Annotated[Count, Field(ge=0, le=10**10)]
+Budget = Annotated[Count, Field(ge=0, le=10**6)]
+Radius = Annotated[Number, Field(ge=0, le=10**6)]
+Episodes = Annotated[Count, Field(ge=1, le=10**7)]
+Optimizer = Annotated[Literal["adam", "rmsprop"], ANY_CASE]
+EnvOptions = dict[str, bool | int | float | str]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
