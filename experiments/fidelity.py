@@ -1,4 +1,4 @@
-"""Rebuild the tables of docs/fidelity.md: `python experiments/fidelity.py DATA_FOLDER`."""
+"""Rebuild the tables of docs/fidelity.md: `python -m experiments.fidelity DATA_FOLDER`."""
 
 import re
 import sys
@@ -7,8 +7,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-import recordings
-from jromance.attacks.base import Attack
+from experiments import recordings
+from jromance.attacks.base import NO_ATTACK
 from jromance.referee import Limits, Opponent, Referee
 from jromance.runs.imported import Imported, imported_opponent
 from jromance_envs import make
@@ -39,7 +39,7 @@ def win_rates(
     teams = [Imported.load(folder).team(env) for folder in folders]
     agents = [{"agent": params["agent"]} for _, params in teams]
     params = jax.tree.map(lambda *leaves: np.concatenate(leaves), *agents)
-    opponent, count = Opponent(Attack()), 1
+    opponent, count = Opponent(NO_ATTACK), 1
     if attacked:
         opponent = imported_opponent(data / "attackers" / map_name, env)
         count = opponent.roster.present.size

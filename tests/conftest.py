@@ -5,9 +5,10 @@ import jax
 import pytest
 
 from games import TINY
-from jromance.api import train
+from jromance.api import audit, train
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # So that commands round as this process does.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,7 +16,7 @@ def shared_compilation(tmp_path_factory):
     """Tests, and the processes that they start, compile each program once."""
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("xla")))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # noqa: PTH120
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -24,6 +25,16 @@ def shared_compilation(tmp_path_factory):
 def tiny_run(tmp_path_factory):
     """ROMANCE on the tiny game, two seeds. Tests only read it."""
     return train(out=tmp_path_factory.mktemp("runs") / "tiny", quiet=True, **TINY)
+
+
+@pytest.fixture(scope="session")
+def tiny_audit(tmp_path_factory):
+    """A whole audit of the example policy, with the example attack. Tests only read it."""
+    sizes = {"preset": "smoke", "log": {"final_episodes": 64}, "budget": 2, "radius": 2}
+    own = {"env": "examples.relay:Relay", "attacks": "examples.ambush:Ambush"}
+    return audit(
+        "examples.echo:Echo", out=tmp_path_factory.mktemp("audit"), quiet=True, **own, **sizes
+    )
 
 
 @pytest.fixture(scope="session")

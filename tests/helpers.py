@@ -10,5 +10,5 @@ def contents(folder):
 
 def assert_same_run(one, other):
     np.testing.assert_equal(Saved.load(one).arrays, Saved.load(other).arrays)
-    for name in ("metrics.csv", "results.json", "config.toml"):
+    for name in ("metrics.csv", "results.json", "episodes.csv", "config.toml"):
         assert (one.path / name).read_bytes() == (other.path / name).read_bytes()

@@ -41,11 +41,16 @@ def test_evaluate_writes_json_alone(tiny_run):
     assert [(row["budget"], row["seed"]) for row in rows] == [(None, 0), (None, 1), (1, 0), (1, 1)]
 
 
-def test_audit_writes_the_same_rows(tiny_run, tmp_path, capsys):
-    assert command("audit", tiny_run.path, "--preset", "smoke", "--out", tmp_path, "--json") == 0
-    rows = json.loads(capsys.readouterr().out)
-    assert [list(row) for row in rows] == [FIELDS] * 6
-    assert [row["attack"] for row in rows[::2]] == ["none", "random", "fresh"]
+def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, capsys):
+    again = ["audit", "examples.echo:Echo", "--config", tiny_audit.path / "config.toml"]
+    again += ["--attack", "examples.ambush:Ambush", "--out", tiny_audit.path]
+    assert command(*again) == 0
+    printed = capsys.readouterr().out
+    assert printed.strip().startswith("Worst case")
+    for expected in ("no limit", "by budget", "by radius", "reached the cap", "wolfpack forced"):
+        assert expected in printed
+    assert command(*again, "--json") == 0
+    assert [list(row)[:8] for row in json.loads(capsys.readouterr().out)] == [FIELDS] * 11
 
 
 @pytest.mark.parametrize(
@@ -60,6 +65,11 @@ def test_audit_writes_the_same_rows(tiny_run, tmp_path, capsys):
         (["train", "--env-option", "prey"], "NAME=VALUE"),
         (["train", "--config", "absent.toml"], "cannot read absent.toml"),
         (["train", *TINY_FLAGS, "--track", "tensorbored"], "did you mean 'tensorboard'"),
+        (["report", "absent"], "absent does not exist"),
+        (["report", "."], "not a run folder"),
+        (["replay", "team", "--out", "clip.mp4"], "must name a .gif"),
+        (["audit", "team", "--generator", "pbt"], "did you mean 'pba'"),
+        (["train", *TINY_FLAGS, "--memory", "0"], "memory cannot be 0"),
         (["evaluate"], "required: TEAM"),
         (["benchmark", "--case", "matched"], "did you mean 'matched-qmix'"),
         (["benchmark", "--peer", "."], "not a JaxMARL checkout"),
@@ -88,6 +98,10 @@ def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
     )
     assert row["episodes"] == 9
     assert (row["win_rate"] is None) == (env == "predator-prey")
+    assert (
+        module("replay", "team", "--attack", "audit", "--out", "a.gif", cwd=tmp_path) == "a.gif\n"
+    )
+    assert "Worst case" in module("report", "team", "audit", cwd=tmp_path)
     assert module("export", "team", "--out", "th", cwd=tmp_path).split() == ["th/seed-0"]
 
 

@@ -32,7 +32,7 @@ def check_policy(env: Env, policy: Policy, params: Any) -> None:
 
 
 def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
-    """The same for an attack. It raises `UnplayableError` if the team or the game lacks something."""
+    """The same for an attack. `UnplayableError` says what the team or the game lacks."""
     key = jax.random.key(0)
     for need in attack.needs:
         if not _has(need, env, team):

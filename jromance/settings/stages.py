@@ -106,7 +106,7 @@ class SearchSettings(StageSettings):
 
     steps: Annotated[Steps, Field(ge=1)] = 8_388_608
     """The cap on steps per seed, rounded up to whole generations."""
-    patience: Annotated[Steps, Field(ge=1)] = 2_097_152
+    patience: Annotated[Steps, Field(ge=1)] = 3_145_728
     """A seed's search ends after this many steps without improving."""
     envs: Size = 64
     """Games played side by side."""

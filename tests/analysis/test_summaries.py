@@ -2,7 +2,7 @@ import pytest
 from rich.console import Console
 
 from jromance.analysis.statistics import half_width
-from jromance.analysis.tables import results_table
+from jromance.analysis.terminal import results_table
 
 
 def render(win_rates, attack="random"):

@@ -62,7 +62,7 @@ def test_the_referee_reports_the_largest_norm_and_radius_zero_is_clean():
     referee = Referee(Gauges(), Jumpy(), [0])
     scores = referee.play(None, Opponent(Greedy()), Limits(radius=1.1), 8, "test")
     assert (scores.returns == 0).all()
-    assert 1.099 < scores.spent.min() <= scores.spent.max().item() <= 1.1
+    assert 1.099 < scores.largest_norm.min() <= scores.largest_norm.max().item() <= 1.1
     assert (referee.play(None, Opponent(Greedy()), Limits(), 8, "test").returns == 4).all()
 
 

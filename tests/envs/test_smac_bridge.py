@@ -219,7 +219,10 @@ def test_romance_trains_through_faults_and_teams_cross_the_bridge(faults, tmp_pa
     assert not list(faults.glob("*.?"))
     assert (run.metrics.team_loss > 0).all()
     assert run.metrics.lost_episodes.iloc[-1] == 3
-    found = audit(run, out=tmp_path / "audit", search={"envs": 4, "steps": 128}, **SMALL)
+    found = audit(
+        run, kind="actions", out=tmp_path / "audit", search={"envs": 4, "steps": 128}, **SMALL
+    )
+    assert [row["attack"] for row in found.table("skipped")] == ["wolfpack"]
     assert len(evaluate(run, found, env="smac-sim/3m", episodes=4)) == 1
 
     team = train(env="smac-sim/3m", method="vanilla", preset="smoke", out=tmp_path / "sim")

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-import fidelity
-import recordings
+from experiments import fidelity, recordings
 
 
 def test_recorded_positions_give_the_recorded_observations_and_rewards(reference):

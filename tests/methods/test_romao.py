@@ -13,7 +13,7 @@ from jromance.compiling import jit
 from jromance.learners.optimizing import Trainee
 from jromance.learners.returns import Outcomes, Returns
 from jromance.methods.base import Clock
-from jromance.methods.catalog import Setup, audit_stage
+from jromance.methods.catalog import Setup, audit_stages
 from jromance.methods.representation import Representation
 from jromance.methods.td3 import Transitions
 from jromance.rollout import Arena, Sides
@@ -139,7 +139,7 @@ def test_the_pool_fills_evicts_and_is_drawn_from_once_an_episode():
         return romao.improve(romao.remember(state, windows, clock), KEY, clock)[0]
 
     def stamps(roster):
-        return sorted(roster.params["actor"]["head"]["bias"][roster.present, 0].round().tolist())
+        return roster.params["actor"]["head"]["bias"][roster.present, 0].round().tolist()
 
     for generation in range(4):
         state = romao.select(state, KEY, 0.0)
@@ -182,12 +182,12 @@ def test_the_one_agent_baseline_attacks_agent_0_alone():
 
 def test_the_attacker_finds_the_weak_agent_and_the_weak_entry():
     given = {
-        "search": {"steps": 49_152, "envs": 16, "window": 16, "attacker_turns": 64},
+        "obs_search": {"steps": 49_152, "envs": 16, "window": 16, "attacker_turns": 64},
         "obs_attacker": {"hidden_size": 32, "batch_windows": 8, "td_lambda": 0},
         "hyar": {"hidden_size": 32, "latent_size": 6, "warm_up_updates": 1000, "warm_up_turns": 8},
     }
     settings = resolve(AuditSettings, flatten(given) | {"kind": "observations", "radius": 1}, {})
-    stage = audit_stage(Gauges(), TEAM, settings)
+    stage = audit_stages(Gauges(), TEAM, settings)["observations"]
 
     def search(key):
         def generation(state, index):

@@ -11,7 +11,7 @@ from jromance.runs.program import Program
 from jromance.runs.training import plan_training
 from jromance.settings.schema import OBSERVATION_METHODS
 
-ACTION_METHODS = ("random", "rarl", "rap", "romance")
+ACTION_METHODS = ("random", "rarl", "rap", "romance", "wall", "fixed")
 ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM", "smac/3m")
 COMBINATIONS = [
     *itertools.product(["games:Scramble"], METHODS, MIXERS),
@@ -22,8 +22,15 @@ COMBINATIONS = [
             *itertools.product(ENVS, sorted(METHODS.keys() - {"romance", "romao"}), ["qmix"]),
             *itertools.product(ENVS, ["romance", "romao"], ["vdn", "qplex"]),
         )
+        if combination[:2] != ("smac/3m", "wall")
     ),
 ]
+
+
+def plan_for(method, **given):
+    return plan_training(
+        given | ({"attack": "traitor"} if method == "fixed" else {"method": method})
+    )
 
 
 def layout(tree):
@@ -32,13 +39,16 @@ def layout(tree):
 
 @pytest.mark.parametrize(("env", "method", "learner"), COMBINATIONS)
 def test_every_method_fits_every_learner_and_environment(env, method, learner):
-    stage = plan_training({"env": env, "method": method, "learner": learner}).stages[-1]
+    program = Program([plan_for(method, env=env, learner=learner)], -1)
+    stage = program.stage
     state = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), Program(stage, [0]).shapes
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), program.shapes
     )
     after, metrics = jax.eval_shape(stage.generation, state, jax.random.key(0), jnp.int32(0))
     assert layout(after) == layout(state)
-    assert ("attacker_loss" in metrics) == (method not in ("vanilla", "random", "random-obs"))
+    assert ("attacker_loss" in metrics) == (
+        method not in ("vanilla", "random", "random-obs", "fixed")
+    )
     assert ("archive_size" in metrics) == (method == "romance")
 
 
@@ -47,8 +57,8 @@ def test_every_method_fits_every_learner_and_environment(env, method, learner):
     [pytest.param(name, marks=() if name == "rarl" else pytest.mark.slow) for name in METHODS],
 )
 def test_a_generation_gives_every_method_equal_steps_and_updates(method):
-    plan = plan_training({"env": "games:Bridge", "method": method, "preset": "smoke"})
-    program = Program(plan.stages[-1], [0])
+    plan = plan_for(method, env="games:Bridge", preset="smoke")
+    program = Program([plan], -1)
     state = program.init(plan.first_params())
     program.compile()
     state, _ = program.generation(state, 0)
@@ -67,7 +77,7 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
 def test_a_team_can_be_kept_from_the_attackers_turns():
     given = {"env": "games:Bridge", "method": "one-agent", "preset": "smoke"}
     plan = plan_training(given | {"obs_attacker.shares_turns": False})
-    program = Program(plan.stages[-1], [0])
+    program = Program([plan], -1)
     program.compile()
     state, _ = program.generation(program.init(plan.first_params()), 0)
     assert state.coach.replay.size == 2 * 8

@@ -77,8 +77,16 @@ def test_train_and_audit_run_from_a_checkpoint(exported, tmp_path):
     (exported / "mixer.th").unlink()
     hardened = train(init=exported, out=tmp_path / "run", quiet=True, **TINY)
     assert set(hardened.metrics.stage) == {"harden"}
-    found = audit(exported, env=ENV, preset="smoke", out=tmp_path / "audit", quiet=True)
-    assert [row["attack"] for row in found.results] == ["none", "random", "fresh"]
+    found = audit(
+        exported, env=ENV, kind="actions", preset="smoke", out=tmp_path / "audit", quiet=True
+    )
+    assert [row["attack"] for row in found.results] == [
+        "none",
+        "random",
+        "wolfpack",
+        "traitor",
+        "fresh",
+    ]
 
 
 class Trap:

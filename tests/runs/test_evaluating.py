@@ -1,12 +1,11 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from games import Bridge
-from jromance.api import InputError, evaluate
+from jromance.api import InputError, Run, evaluate
 from jromance.runs.saved import Saved
 
 
@@ -56,21 +55,25 @@ def test_another_games_attackers_play_only_on_request(tiny_run, tmp_path):
     assert len(evaluate(tiny_run, other, env="games:Bridge", episodes=2)) == 2
 
 
-def test_a_run_of_format_1_opens():
-    run = Path(__file__).parents[1] / "data" / "format-1"
-    saved = [
-        row for row in json.loads((run / "results.json").read_text()) if row["team"] == "after"
-    ]
-    rows = evaluate(run, ["none", "random", run], episodes=saved[0]["episodes"])
-    assert [row["mean_return"] for row in rows] == pytest.approx(
-        [row["mean_return"] for row in saved]
-    )
+def test_an_evaluation_can_be_kept(tiny_run, tmp_path):
+    attacks = {"none": "none", "NA": tiny_run}
+    rows = evaluate(tiny_run, attacks, out=tmp_path, episodes=16)
+    assert rows == evaluate(tiny_run, attacks, out=tmp_path, episodes=16)
+    assert [row["attack"] for row in rows[::2]] == ["none", "NA"]
+    episodes = Run(tmp_path, "").episodes
+    means = episodes.groupby(["attack", "seed"], sort=False)["return"].mean()
+    assert means.tolist() == pytest.approx([row["mean_return"] for row in rows], abs=1e-4)
+    assert (episodes.attacked_steps.str.split().str.len() == episodes.forced).all()
+    with pytest.raises(InputError, match="episodes is 16 there and 8 here"):
+        evaluate(tiny_run, attacks, out=tmp_path, episodes=8)
+    with pytest.raises(InputError, match="neither a team nor attackers"):
+        evaluate(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: manifest.update(format_version=2), "format version 2.*upgrade"),
+        (lambda manifest: manifest.update(format_version=3), "format version 3.*upgrade"),
         (lambda manifest: manifest.pop("seeds"), "damaged"),
         (lambda manifest: manifest["settings"].update({"team.hidden_size": 8}), "has shape"),
     ],

@@ -12,7 +12,8 @@ from jromance.runs.saved import Saved
 
 SMOKE = {"preset": "smoke", "budget": 1, "quiet": True}
 SEARCH = {
-    "search": {"steps": 40_000, "attacker_turns": 32},
+    "kind": "actions",
+    "search": {"steps": 400_000, "patience": 24_000, "attacker_turns": 32},
     "attacker": {"updates": 4, "batch_windows": 4},
 }
 
@@ -51,13 +52,17 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
         team,
         out=tmp_path,
         env_options={"prize": prize},
-        log={"final_episodes": 128},
+        log={"points": 128, "episodes": 32, "final_episodes": 128},
         **SEARCH,
         **SMOKE,
     )
     assert score(found, "fresh") < 0.1
     assert score(found, "random") > 0.8
     assert score(found, "fresh", "max_spent") == 1
+    assert score(found, "fresh", "converged")
+    assert 24_000 < score(found, "fresh", "search_steps") == found.metrics.steps.max() < 200_000
+    by_budget = {row["budget"]: row["win_rate"] for row in found.sweep if row["attack"] == "fresh"}
+    assert by_budget[0] == 1
 
     attack, roster = Saved.load(found).opponent(Bridge(), pooled=False)
     best = jax.tree.map(lambda leaf: leaf[0, 0], roster.params)
@@ -71,17 +76,8 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
 
     assert contents(team.path) == before
     assert (found.metrics.win_rate == 1).all()
-    assert evaluate(team, found, episodes=64)[0]["win_rate"] < 0.8  # It is one of four saved.
+    assert evaluate(team, found, episodes=64)[0]["win_rate"] < 0.85  # It is one of five saved.
     with pytest.raises(InputError, match="holds attackers, not a team"):
         evaluate(found)
     with pytest.raises(InputError, match="no learned attackers"):
         evaluate(team, team)
-
-
-@pytest.mark.slow
-def test_a_radius_makes_an_audit_attack_observations(team, tmp_path):
-    found = audit(team, radius=3, preset="smoke", out=tmp_path, quiet=True)
-    modes = ["obs-mode1", "obs-mode2", "obs-mode3"]
-    assert [row["attack"] for row in found.results] == ["none", *modes, "fresh-obs"]
-    assert 2.99 < score(found, "fresh-obs", "max_spent") <= 3
-    assert evaluate(team, found, radius=0, episodes=8)[0]["win_rate"] == 1

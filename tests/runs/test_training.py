@@ -9,9 +9,11 @@ import pytest
 from games import TINY
 from helpers import assert_same_run, contents
 from jromance.api import DivergedError, InputError, evaluate, train
+from jromance.methods.catalog import METHODS
 from jromance.runs import checkpoints
 from jromance.runs.driver import Driver
 from jromance.runs.saved import Saved
+from jromance.settings.schema import OBSERVATION_METHODS
 
 
 def test_a_finished_run_keeps_only_what_is_needed(tiny_run):
@@ -22,6 +24,8 @@ def test_a_finished_run_keeps_only_what_is_needed(tiny_run):
         "metrics.csv",
         "results.json",
         "curves.png",
+        "episodes.csv",
+        "attackers.json",
         "result",
     }
     assert {name.split(".")[0] for name in Saved.load(tiny_run).arrays} == {
@@ -30,7 +34,7 @@ def test_a_finished_run_keeps_only_what_is_needed(tiny_run):
         "steps",
     }
     manifest = json.loads((tiny_run.path / "run.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert {"jax", "jromance", "jaxmarl"} <= manifest["versions"].keys()
     assert tomllib.loads((tiny_run.path / "config.toml").read_text())["harden"]["steps"] == 2048
 
@@ -106,18 +110,20 @@ def test_other_files_are_never_overwritten(tmp_path):
 
 
 def test_a_run_too_large_for_the_device_is_refused(tmp_path):
-    with pytest.raises(InputError, match="fewer seeds or lower replay_windows"):
-        train(out=tmp_path, env="predator-prey", seeds=1000, pretrain={"replay_windows": 1e6})
+    huge = {"replay_windows": 1e6, "window": 4096}
+    with pytest.raises(InputError, match=r"one seed needs about.*lower pretrain.replay_windows"):
+        train(out=tmp_path, env="games:Bridge", method="vanilla", pretrain=huge)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_crash_between_checkpoints_repeats_no_rows(tiny_run, tmp_path, monkeypatch):
     save = Driver._save
 
-    def crash_at_2048(driver, stage, state, steps):
+    def crash_at_2048(driver, program, state, steps):
         if steps == 2048:  # Just logged, and half saved.
-            (driver.folder.checkpoints / "2048.orbax-checkpoint-tmp").mkdir()
+            (driver.books[0].folder.checkpoints / "2048.orbax-checkpoint-tmp").mkdir()
             raise SystemError
-        save(driver, stage, state, steps)
+        save(driver, program, state, steps)
 
     with monkeypatch.context() as patch, pytest.raises(SystemError):
         patch.setattr(Driver, "_save", crash_at_2048)
@@ -133,8 +139,8 @@ def test_a_crash_between_checkpoints_repeats_no_rows(tiny_run, tmp_path, monkeyp
 def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, monkeypatch):
     save = Driver._save
 
-    def poison_seed_1(driver, stage, state, steps):
-        save(driver, stage, state, steps)
+    def poison_seed_1(driver, program, state, steps):
+        save(driver, program, state, steps)
         head = state.coach.trainee.target_params["agent"]["head"]
         head["bias"] = head["bias"].at[1].set(np.nan)
 
@@ -144,6 +150,25 @@ def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, m
     kept = checkpoints.latest(tmp_path / "checkpoints")
     assert all(np.isfinite(values).all() for values in checkpoints.load(kept).values())
     assert len(evaluate(kept, "none", episodes=2)) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"romance", "fixed"}))
+def test_every_method_runs_to_its_end(tmp_path, method):
+    limit = {"budget": None} if method in OBSERVATION_METHODS else {}
+    run = train(out=tmp_path, method=method, quiet=True, **TINY | limit)
+    has_attackers = method in ("rarl", "rap", "one-agent", "romao")
+    assert ("own" in {row["attack"] for row in run.results}) == has_attackers
+    assert len(run.episodes) == 16 * len(run.results)
+    if has_attackers:
+        assert len(evaluate(run, run, episodes=4)) == 2
+
+
+@pytest.mark.slow
+def test_log_points_can_test_unseen_attackers(tiny_run, tmp_path):
+    run = train(out=tmp_path, method="vanilla", log={"attack": tiny_run}, quiet=True, **TINY)
+    assert run.metrics.unseen_return.notna().all()
+    assert (run.metrics.unseen_return != run.metrics.mean_return).any()
 
 
 def test_tensorboard_gets_the_metrics(tmp_path):

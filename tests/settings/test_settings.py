@@ -4,7 +4,14 @@ import tomli_w
 from jromance.errors import InputError
 from jromance.methods.catalog import METHODS
 from jromance.runs.training import plan_training
-from jromance.settings.presets import OBSERVATIONS, PAPER, PAPER_OBSERVATIONS, SMOKE, TUNED
+from jromance.settings.presets import (
+    OBSERVATIONS,
+    PAPER,
+    PAPER_OBSERVATIONS,
+    PAPER_WALL,
+    SMOKE,
+    TUNED,
+)
 from jromance.settings.reading import fields, nest
 from jromance.settings.resolving import in_effect, read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
@@ -75,6 +82,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, typed):
         ("radius = 5", "radius has no effect with method romance.*romao"),
         ('method = "one-agent"\nhyar.layers = 2', "no effect with method one-agent.*romao"),
         ('method = "romao"\nharden.attacker_turns = 8', "hyar.warm_up_turns must fit"),
+        ('method = "fixed"', "give --attack"),
+        ('method = "rap"\nattack = "pgd"', "attack has no effect with method rap"),
+        ('attack = "wolfpack"', "--method wall"),
+        ('attack = "traiter"', "did you mean 'traitor'"),
+        ('method = "wall"\nenv = "smac/3m"', "wolfpack cannot be played.*cannot be branched"),
         ("discount = nan", "discount cannot be nan"),
         ('method = "rap"\narchive.size = 3', "archive.size has no effect with method rap.*romance"),
         ('method = "rarl"\nattacker.population = 2', "no effect with method rarl"),
@@ -96,7 +108,7 @@ def test_bad_settings_are_refused_in_one_line(tmp_path, content, message):
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"fixed"}))
 @pytest.mark.parametrize("preset", ["default", "paper", "smoke"])
 def test_a_saved_config_is_valid_input(tmp_path, method, preset):
     saved = in_effect(
@@ -116,9 +128,34 @@ def test_an_audit_never_smooths_or_stops_early_by_preset():
     assert (attacker.smoothing, attacker.learning_share, attacker.layers) == (0, 1, 1)
 
 
+def audit_settings(**given):
+    return resolve(AuditSettings, read_given(AuditSettings, None, given), {})
+
+
+def test_a_search_setting_applies_to_both_kinds_unless_each_has_its_own():
+    assert audit_settings(search={"steps": 7}).obs_search.steps == 7
+    assert audit_settings(search={"steps": 7}, kind="Observations").obs_search.steps == 7
+    both = audit_settings(search={"steps": 7}, obs_search={"steps": 9})
+    assert (both.search.steps, both.obs_search.steps) == (7, 9)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"kind": "actions", "radius": 2}, "radius has no effect with kind actions"),
+        ({"kind": "observations", "generator": "pba"}, "generator has no effect"),
+        ({"generator": "pba", "archive": {"size": 3}}, "no effect with generator pba"),
+        ({"generator": "ega-no-prior", "attacker": {"attack_prior": 0.1}}, "no effect"),
+    ],
+)
+def test_an_audit_refuses_settings_that_it_would_ignore(given, message):
+    with pytest.raises(InputError, match=message):
+        audit_settings(**given)
+
+
 def test_presets_name_real_settings():
     known = dict(fields(TrainSettings)) | dict(fields(AuditSettings))
-    for preset in (PAPER, PAPER_OBSERVATIONS, OBSERVATIONS, SMOKE, *TUNED.values()):
+    for preset in (PAPER, PAPER_OBSERVATIONS, PAPER_WALL, OBSERVATIONS, SMOKE, *TUNED.values()):
         assert preset.keys() <= known.keys()
 
 

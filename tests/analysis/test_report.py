@@ -1,0 +1,175 @@
+"""Reports on copies of a run, with scores put in by hand."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from helpers import contents
+from jromance.analysis import figures
+from jromance.analysis.drawing import colours
+from jromance.analysis.statistics import rank_sum_mark
+from jromance.api import InputError, report, train
+from jromance.runs import checkpoints
+
+TEMPLATE = Path(__file__).parents[1] / "data" / "format-1"
+NASTY = "=1+<b>x_y&50%$a$|\\input{z}"
+
+
+def made_up(path, wins, first_seed=0, steps=3072, **settings):
+    """A run whose seeds win `wins` under the random attack."""
+    shutil.copytree(TEMPLATE, path, ignore=shutil.ignore_patterns("result"))
+    seeds = list(range(first_seed, first_seed + len(wins)))
+    manifest = json.loads((path / "run.json").read_text())
+    manifest["settings"] |= settings | {"first_seed": first_seed, "seeds": len(wins)}
+    (path / "run.json").write_text(json.dumps(manifest | {"seeds": seeds}))
+    common = {"team": "after", "radius": None, "episodes": 100, "mean_return": 1.0, "max_spent": 1}
+    rows = [
+        common
+        | {"attack": attack, "budget": budget, "seed": seed, "win_rate": win if budget else 1.0}
+        for attack, budget in (("none", None), ("random", 1))
+        for seed, win in zip(seeds, wins, strict=True)
+    ]
+    (path / "results.json").write_text(
+        json.dumps([*rows, rows[-1] | {"team": "before", "win_rate": 0}])
+    )
+    weights = np.frombuffer(str(path).encode(), np.uint8)
+    checkpoints.save(path / "result", {"steps": np.array([steps]), "team.weights": weights})
+    return path
+
+
+def as_audit(path, name):
+    manifest = json.loads((path / "run.json").read_text())
+    manifest |= {"kind": "audit", "subject": {"name": name}, "team_digest": name}
+    (path / "run.json").write_text(json.dumps(manifest))
+    return path
+
+
+@pytest.fixture
+def tables_only(monkeypatch):
+    monkeypatch.setattr(figures, "FIGURES", {})
+
+
+def read(page, name="tables.md"):
+    return (page.parent / name).read_text(encoding="utf-8")
+
+
+def test_rank_sum_marks_by_hand():
+    # Four above four has a two-sided chance of 2/70; with one pair swapped, 4/70.
+    assert rank_sum_mark([5, 6, 7, 8], [1, 2, 3, 4]) == "+"
+    assert rank_sum_mark([1, 2, 3, 4], [5, 6, 7, 8]) == "-"
+    assert rank_sum_mark([4, 6, 7, 8], [1, 2, 3, 5]) == "≈"
+    assert rank_sum_mark([1, 1, 1, 1], [1, 1, 1, 1]) == "≈"
+    assert rank_sum_mark([5, 6, 7], [1, 2, 3, 4]) == ""
+
+
+def test_a_table_by_hand(tmp_path, tables_only):
+    made_up(tmp_path / "runs/a", [0.1, 0.2, 0.3, 0.4], method="rap")
+    made_up(tmp_path / "runs/b1", [0.5, 0.6])
+    made_up(tmp_path / "runs/b2", [0.7, 0.8], first_seed=2)
+    page = report(tmp_path / "runs", out=tmp_path / "out")
+    assert "| rap | 4 | **100.0 ± 0.0** ≈ | 25.0 ± 20.5 - |" in read(page)
+    assert "| romance | 4 | **100.0 ± 0.0** | **65.0 ± 20.5** |" in read(page)
+    assert "Caution" not in read(page)
+    assert "Worst" not in read(page)
+    assert r"25.0 $\pm$ 20.5 $-$ \\" in read(page, "tables.tex")
+    cell = pd.read_csv(page.parent / "tables.csv").iloc[1]
+    assert (cell.method, cell["mean"], cell.seeds, cell.mark) == ("rap", 25, 4, "worse")
+    assert "**65.0 ± 20.5** + |" in read(
+        report(tmp_path / "runs", out=tmp_path / "out", reference="rap")
+    )
+
+
+def test_unequal_steps_and_missing_seeds_are_flagged(tmp_path, tables_only):
+    runs = [
+        made_up(tmp_path / "a", [0.1], steps=1000, method="rap"),
+        made_up(tmp_path / "b", [0.5, 0.6]),
+    ]
+    page = report(runs, out=tmp_path / "out")
+    assert "| rap | 1 | **100.0** | 10.0 |" in read(page)
+    for name in ("tables.md", "tables.tex", "index.html"):
+        assert "Unequal steps of training: rap 1,000; romance 3,072" in read(page, name)
+        assert "Missing seeds: rap has 1; romance has 2" in read(page, name)
+
+
+def test_environments_settings_and_twin_seeds_are_never_pooled(tmp_path, tables_only):
+    made_up(tmp_path / "runs/a", [0.1])
+    made_up(tmp_path / "runs/b", [0.2], first_seed=1, **{"env_options.prize": 5.0})
+    made_up(tmp_path / "runs/c", [0.3], first_seed=2, **{"archive.size": 9})
+    made_up(tmp_path / "runs/d", [0.4])
+    cells = pd.read_csv(report(tmp_path / "runs", out=tmp_path / "out").parent / "seeds.csv")
+    assert cells[cells.attack == "random"][["env", "method"]].to_numpy().tolist() == [
+        ["games:Bridge (prize 20.0)", "romance (archive.size 4) (a)"],
+        ["games:Bridge (prize 20.0)", "romance (archive.size 9)"],
+        ["games:Bridge (prize 20.0)", "romance (archive.size 4) (d)"],
+        ["games:Bridge (prize 5.0)", "romance"],
+    ]
+
+
+def test_names_stay_text(tmp_path):
+    page = report(as_audit(made_up(tmp_path / NASTY, [0.5]), NASTY), out=tmp_path / "out")
+    assert "<b>" not in read(page, "index.html")
+    assert "=1+&lt;b&gt;x_y&amp;50%" in read(page, "index.html")
+    assert (
+        r"=1+\textless{}b\textgreater{}x\_y\&50\%\$a\$\textbar{}\textbackslash{}input\{z\}"
+        in read(page, "tables.tex")
+    )
+    assert r"| =1+\<b\>x_y\&50%\$a\$\|\\input{z} |" in read(page)
+    for name in ("tables.csv", "seeds.csv"):
+        assert set(pd.read_csv(page.parent / name).method) == {f"'{NASTY}"}
+
+
+def test_a_report_replaces_only_its_own_files(tmp_path, tables_only):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "tables.md").write_text("mine")
+    with pytest.raises(InputError, match=r"tables\.md exists and is not from a report"):
+        report(TEMPLATE, out=out)
+    assert contents(out) == {"tables.md": b"mine"}
+    with pytest.raises(InputError, match="is a run folder"):
+        report(TEMPLATE, out=TEMPLATE)
+    with pytest.raises(InputError, match="did you mean 'romance'"):
+        report(TEMPLATE, out=tmp_path / "new", reference="romanse")
+
+
+def test_a_damaged_table_is_named(tmp_path):
+    (made_up(tmp_path / "a", [0.5]) / "results.json").write_text("[")
+    with pytest.raises(InputError, match="missing or damaged table"):
+        report(tmp_path / "a", out=tmp_path / "out")
+
+
+def test_a_method_keeps_its_colour():
+    one, other = colours(["rap", "mine", "romance"]), colours(["romance"])
+    assert one["romance"] == other["romance"]
+    assert len(set(one.values())) == 3
+
+
+def test_a_whole_report_stands_alone(tiny_run, tiny_audit, tmp_path):
+    page = report(tiny_run, tiny_audit, out=tmp_path)
+    drawn = {path.name.rpartition("-")[2] for path in (tmp_path / "figures").iterdir()}
+    kinds = ("budget", "radius", "search", "learning", "timing", "attackers")
+    assert drawn == {f"{kind}.{form}" for kind in kinds for form in ("png", "pdf")}
+    sources = re.findall(r'(?:src|href)="(.{5})', read(page, "index.html"))
+    assert sources == ["data:"] * len(list(tmp_path.glob("figures/*.png")))
+    assert "| none | worst (budget 2) | worst (radius 2) | worst |" in read(page)
+    episodes = pd.read_csv(tmp_path / "episodes.csv")
+    assert len(episodes) == len(tiny_run.episodes) // 2 + len(tiny_audit.episodes)
+    report(tiny_run, out=tmp_path)
+    assert not list(tmp_path.glob("figures/*radius*"))
+
+
+@pytest.mark.slow
+def test_romaos_pool_is_mapped_and_its_alternation_drawn(tmp_path):
+    run = train(
+        env="games:Gauges", method="romao", preset="smoke", out=tmp_path / "run", quiet=True
+    )
+    assert [row["place"] for row in run.table("attackers")] == [0, 1]
+    report(run, out=tmp_path / "out")
+    assert (
+        len([*tmp_path.glob("out/figures/*pool.*"), *tmp_path.glob("out/figures/*alternation.*")])
+        == 4
+    )

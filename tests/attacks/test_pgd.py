@@ -1,0 +1,46 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from games import Gauges, Jumpy
+from jromance.attacks.base import Insight, Scene
+from jromance.attacks.pgd import Pgd, onto_ball
+from jromance.learners.policy import Decision, View
+
+KEY = jax.random.key(0)
+
+
+def test_the_projection_by_hand():
+    rows = jnp.array([[3.0, -2, 0.5], [0.5, -0.5, 0]])
+    np.testing.assert_allclose(onto_ball(rows, 2), [[1.5, -0.5, 0], [0.5, -0.5, 0]], atol=1e-6)
+    assert not onto_ball(rows, 0).any()
+
+
+def test_projected_rows_lie_on_the_surface():
+    rows = 3 * jax.random.normal(KEY, (64, 200))
+    np.testing.assert_allclose(jnp.abs(onto_ball(rows, 5)).sum(1), 5, rtol=1e-5)
+
+
+class Weighted(Jumpy):
+    """A mistake costs agent 1 most, and agent 2 nothing but the tie."""
+
+    def act(self, params, memory, view, key):
+        values = super().act(params, memory, view, key)[1].values * jnp.array([[1], [3], [0.1]])
+        return memory, Decision(values.argmax(-1), values)
+
+
+def strike(mask):
+    step = Gauges().reset(KEY)[1]
+    view = View(step.observations, mask, None, None)
+    scene = Scene(step, 0, 0, 1.0, Insight(Weighted(), None, None, view, None))
+    return Pgd().perturb_observations(None, None, scene, KEY)[1]
+
+
+def test_it_puts_the_radius_on_the_weak_entry_of_the_agent_with_most_to_lose():
+    perturbation = strike(jnp.ones((3, 2), bool))
+    assert perturbation.victim == 1
+    np.testing.assert_allclose(perturbation.offset, np.eye(6)[4], atol=1e-5)
+
+
+def test_it_passes_over_an_agent_that_has_no_choice():
+    assert strike(jnp.ones((3, 2), bool).at[1, 1].set(False)).victim == 0
