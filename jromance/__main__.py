@@ -9,13 +9,14 @@ from jromance.errors import InputError, nearest
 
 COMMANDS = {
     "train": "pre-train a team, then harden it",
+    "sweep": "train a grid of runs, here or on a cluster",
     "evaluate": "play a team under given attacks",
     "audit": "find a frozen team's worst case",
     "report": "make tables, figures and a page",
     "replay": "draw an episode as a GIF",
     "defend": "fit the defense module for a team",
     "export": "write a team as PyMARL checkpoints",
-    "benchmark": "measure speed",
+    "benchmark": "measure speed and memory",
 }
 
 

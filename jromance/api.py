@@ -17,6 +17,7 @@ from jromance.runs.exporting import export
 from jromance.runs.replaying import replay
 from jromance.runs.reporting import report
 from jromance.runs.results import Run
+from jromance.runs.sweeping import sweep
 from jromance.runs.training import train
 
 __all__ = [
@@ -38,5 +39,6 @@ __all__ = [
     "force_worst_actions",
     "replay",
     "report",
+    "sweep",
     "train",
 ]

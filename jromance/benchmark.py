@@ -1,10 +1,11 @@
-"""Measure steps per second and compile time."""
+"""Measure steps per second, compile time and peak memory."""
 
 import json
 import sys
 from collections.abc import Sequence
 
 from jromance import cli
+from jromance.benchmarks.cases import CASES, benchmark
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -15,23 +16,27 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="matched-qmix, matched-qmix-jaxmarl-engine, romance, romao, step-smac-sim, "
-        "step-smax or step-smax-jaxmarl-engine; a suffix such as -x16 sets the seeds.",
+        help=f"{', '.join(CASES)}. A suffix such as -x16 sets the seeds.",
     )
+    parser.add_argument("--repeats", type=int, metavar="N", help="Processes for each case. (3)")
     parser.add_argument(
         "--peer", metavar="DIR", help="A JaxMARL checkout to time on the same work."
+    )
+    parser.add_argument(
+        "--peer-seconds", type=float, metavar="N", help="What its PQN-VDN gets in time-to-90. (600)"
     )
     parser.add_argument("--json", action="store_true", help="Print a row per case.")
     given = parser.read(argv)
     as_json = given.pop("json", False)
-
-    import pandas as pd
-
-    from jromance.api import benchmark
-
     rows = benchmark(**given)
-    table = pd.DataFrame(rows).round(2).to_string(index=False, na_rep="")
-    print(json.dumps(rows, indent=2) if as_json else table)
+    print(json.dumps(rows, indent=2) if as_json else "\n\n".join(map(_lines, rows)))
+
+
+def _lines(row: dict[str, object]) -> str:
+    return "\n".join(
+        f"{name:26}{value:,.2f}" if isinstance(value, float) else f"{name:26}{value}"
+        for name, value in row.items()
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import shlex
 import sys
@@ -10,6 +9,7 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from jromance.cores import use_every_core
 from jromance.errors import DivergedError, InputError, Stopped, nearest
 from jromance.settings.kinds import Section
 from jromance.settings.reading import ENV_OPTIONS, fields
@@ -42,10 +42,25 @@ class Parser(argparse.ArgumentParser):
             "--attack", dest="attacks", nargs="+", action="extend", metavar="A", help=purpose
         )
 
-    def add_run_flags(self) -> None:
+    def add_cluster_flags(self) -> None:
+        self.add_argument("--cluster", metavar="local|slurm", help="Where jobs run. (local)")
         self.add_argument(
-            "--out", metavar="DIR", help="The run folder; a new one under runs/ if not given."
+            "--jobs", type=int, metavar="N", help="Jobs at once. (1 here, all on Slurm)"
         )
+        self.add_argument(
+            "--slurm",
+            nargs="+",
+            action="extend",
+            metavar="NAME=VALUE",
+            help="sbatch's options, such as partition=gpu gpus_per_node=1 time=60.",
+        )
+
+    def add_run_flags(
+        self,
+        out: str = "The run folder; a new one under runs/ if not given.",
+        required: bool = False,
+    ) -> None:
+        self.add_argument("--out", metavar="DIR", help=out, required=required)
         self.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
         self.add_argument(
             "--track", nargs="+", metavar="NAME", help="Also log to tensorboard or wandb."
@@ -99,12 +114,17 @@ class Parser(argparse.ArgumentParser):
                     f"unknown flag {flag}; did you mean {nearest(flag, same_leaf or flags)}?"
                 )
         given = vars(self.parse_args(words))
-        for option in given.pop("env_option", ()):
-            name, has_value, value = option.partition("=")
-            if not has_value:
-                self.error(f"--env-option takes NAME=VALUE, not {option!r}")
-            given[ENV_OPTIONS + name.strip()] = value.strip()
-        return given
+        options = self.pairs("--env-option", given.pop("env_option", ()))
+        if "slurm" in given:
+            given["slurm"] = self.pairs("--slurm", given["slurm"])
+        return given | {ENV_OPTIONS + name: value for name, value in options.items()}
+
+    def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:
+        for word in words:
+            if "=" not in word:
+                self.error(f"{flag} takes NAME=VALUE, not {word!r}")
+        parts = (word.partition("=") for word in words)
+        return {name.strip(): value.strip() for name, _, value in parts}
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
@@ -112,12 +132,7 @@ class Parser(argparse.ArgumentParser):
 
 def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None = None) -> int:
     """The command's exit status. Failures that are not bugs take one line."""
-    # A device for each core lets seeds run side by side on a CPU.
-    cores = (
-        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    )
-    if "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(len(cores)))
+    use_every_core()
     try:
         command(argv)
     except InputError as error:

@@ -14,7 +14,9 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # So that commands round as this proces
 @pytest.fixture(scope="session", autouse=True)
 def shared_compilation(tmp_path_factory):
     """Tests, and the processes that they start, compile each program once."""
-    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("xla")))
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "xla"))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
     jax.config.update("jax_compilation_cache_dir", folder)

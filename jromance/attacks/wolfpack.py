@@ -112,7 +112,8 @@ class Wolfpack(Attack):
             lambda old, g: old - PROBE_RATE * g / (jnp.abs(g) + 1e-8), params, grads
         )
         old, new = _log_policy(before), _log_policy(values(moved))
-        return jnp.maximum((jnp.exp(old) * (old - new)).sum(-1), 0)
+        # The added terms sum to 0. They keep a small KL from drowning in rounding.
+        return (jnp.exp(old) * (old - new + jnp.expm1(new - old))).sum(-1)
 
     def team_value(self, scene: Scene, values: Array, actions: Array) -> Array:
         """Q_tot, as if no attacker were about."""

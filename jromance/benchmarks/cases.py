@@ -1,23 +1,26 @@
-"""The benchmark's cases."""
+"""The benchmark's cases. Each repeat is a process of its own, which compiles from nothing."""
 
 import re
 import statistics
-import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jromance.benchmarks import peer as jaxmarl
-from jromance.benchmarks.stepping import time_stepping
+from jromance.benchmarks.processes import Figures, measure_apart
 from jromance.errors import InputError, nearest
-from jromance.runs import machine
-from jromance.runs.program import Program
-from jromance.runs.training import plan_training
 from jromance.settings.presets import Values
 from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
 
-MATCHED = "matched-qmix"
+
+class Case(NamedTuple):
+    timer: str
+    """A function in `timing`."""
+    settings: Values
+
+
+MATCHED, TO_TARGET = "matched-qmix", "time-to-90"
 # Spelt out, so that tuning a default cannot change the work: two replayed steps for each
 # collected one, through networks of the peer's sizes.
 MATCHED_WORK = {
@@ -27,74 +30,88 @@ MATCHED_WORK = {
     **{"pretrain.envs": 32, "pretrain.window": 32},
     **{"pretrain.updates": 4, "pretrain.batch_windows": 16},
 }
-CASES: dict[str, Values] = {
-    MATCHED: MATCHED_WORK,
-    f"{MATCHED}-jaxmarl-engine": MATCHED_WORK | {"env_options.engine": "jaxmarl"},
-    "romance": {"method": "romance"},
-    "romao": {"method": "romao"},
+JAXMARL_ENGINE = {"env_options.engine": "jaxmarl"}
+CASES = {
+    MATCHED: Case("last_stage", MATCHED_WORK),
+    f"{MATCHED}-jaxmarl-engine": Case("last_stage", MATCHED_WORK | JAXMARL_ENGINE),
+    **{
+        name: Case("last_stage", {"method": name})
+        for name in ("vanilla", "romance", "wall", "romao")
+    },
+    "step-smac-sim": Case("stepping", {"env": "smac-sim/2s3z"}),
+    "step-smax": Case("stepping", {}),
+    "step-smax-jaxmarl-engine": Case("stepping", JAXMARL_ENGINE),
+    "step-predator-prey": Case("stepping", {"env": "predator-prey"}),
+    TO_TARGET: Case("to_target", {"method": "vanilla", "harden.steps": 0}),
+    "whole-run": Case("whole_run", {}),
+    "second-start": Case("second_start", {}),
 }
-STEPPING_CASES: dict[str, Values] = {
-    "step-smac-sim": {"env": "smac-sim/2s3z"},
-    "step-smax": {"env": "smax/2s3z"},
-    "step-smax-jaxmarl-engine": {"env": "smax/2s3z", "env_options.engine": "jaxmarl"},
-}
-DEFAULT_CASES = (MATCHED, f"{MATCHED}-x4", "romance", "romance-x4", "romao", *STEPPING_CASES)
-REPEATS = 5
+DEFAULT_CASES = (
+    MATCHED,
+    f"{MATCHED}-x4",
+    "vanilla",
+    "romance",
+    "romao",
+    "step-smac-sim",
+    "step-smax",
+    "step-predator-prey",
+    TO_TARGET,
+)
 
 
 def benchmark(
-    cases: Sequence[str] = DEFAULT_CASES, peer: str | Path | None = None
+    cases: Sequence[str] = DEFAULT_CASES,
+    peer: str | Path | None = None,
+    repeats: int = 3,
+    peer_seconds: float = 600,
 ) -> list[dict[str, Any]]:
-    """A row per case. A name such as `matched-qmix-x16` runs 16 seeds as one program.
+    """A row per case, of medians over `repeats`. A name such as `romance-x16` runs 16 seeds.
 
-    With `peer`, a JaxMARL checkout, its QMIX is timed after each `matched-qmix` case.
+    With `peer`, a JaxMARL checkout, its QMIX is timed after each repeat of a `matched-qmix` case,
+    and its PQN-VDN gets `peer_seconds` to reach the win rate of `time-to-90`.
     """
     cases = [cases] if isinstance(cases, str) else cases
     parsed = [_parse(name) for name in cases]
+    if not 1 <= repeats <= 100 or not peer_seconds >= 0:
+        raise InputError("repeats should be from 1 to 100, and peer_seconds 0 or more")
     if peer is not None:
         jaxmarl.require_checkout(Path(peer))
     rows = []
     for name, (case, seeds) in zip(cases, parsed, strict=True):
-        if case in STEPPING_CASES:
-            speed, compile_seconds = time_stepping(STEPPING_CASES[case], seeds, REPEATS)
-        else:
-            settings = CASES[case] | {"env": "smax/2s3z", "seeds": seeds}
-            speed, compile_seconds = time_training(settings)
-        row = {
-            "case": name,
-            "seeds": seeds,
-            "steps_per_second": speed,
-            "compile_seconds": compile_seconds,
-        }
-        if peer is not None:
-            theirs = jaxmarl.time_qmix(Path(peer), seeds) if case.startswith(MATCHED) else {}
-            row["peer_steps_per_second"] = theirs.get("steps_per_second")
-            row["peer_compile_seconds"] = theirs.get("compile_seconds")
-            row["ratio_to_peer"] = speed / theirs["steps_per_second"] if theirs else None
-        rows.append(row | {"device": machine.device_name()})
+        timer, settings = CASES[case]
+        figures = []
+        for repeat in range(repeats):
+            given = {"env": "smax/2s3z", "seeds": seeds, "first_seed": repeat * seeds} | settings
+            ours = measure_apart("jromance.benchmarks.timing", timer, given)
+            if peer is not None and case.startswith(MATCHED):
+                ours |= _as_peers(jaxmarl.time_qmix(Path(peer), seeds))
+                ours["ratio_to_peer"] = ours["steps_per_second"] / ours["peer_steps_per_second"]
+            figures.append(ours)
+        row = {"case": name, "seeds": seeds} | _medians(figures)
+        if peer is not None and case == TO_TARGET and peer_seconds:
+            row |= _as_peers(jaxmarl.time_pqn(Path(peer), peer_seconds))
+        rows.append(row if peer is None else row | {"ratio_to_peer": row.get("ratio_to_peer")})
     return rows
 
 
-def time_training(settings: Values) -> tuple[float, float]:
-    """The last stage's median steps per second over all seeds, and its compile time."""
-    plan = plan_training(settings)
-    program, params = Program([plan], -1), plan.first_params()
-    started = time.perf_counter()
-    state = program.init(params)
-    program.compile()
-    compile_seconds = time.perf_counter() - started
-    speeds = []
-    for index in range(1 + REPEATS):
-        started = time.perf_counter()
-        state, metrics = program.generation(state, index)
-        # A reset takes a step of the stream, but is not a step of the game.
-        steps = (program.stage.generation_steps - metrics["resets"]).sum()
-        speeds.append(float(steps) / (time.perf_counter() - started))
-    return statistics.median(speeds[1:]), compile_seconds
+def _as_peers(figures: Figures) -> Figures:
+    return {f"peer_{name}": value for name, value in figures.items()}
+
+
+def _medians(repeats: list[Figures]) -> Figures:
+    """None stands for a target that was never reached, and so counts as the longest time."""
+
+    def median(values: list[Any]) -> Any:
+        if isinstance(values[0], str):
+            return values[0]
+        middle = statistics.median(float("inf") if value is None else value for value in values)
+        return None if middle == float("inf") else middle
+
+    return {name: median([one[name] for one in repeats]) for name in repeats[0]}
 
 
 def _parse(name: str) -> tuple[str, int]:
     case, seeds, *_ = *re.split(r"-x(?=\d+$)", name.lower()), "1"
-    if case not in (known := CASES | STEPPING_CASES):
-        raise InputError(f"unknown case {name!r}; did you mean {nearest(case, known)!r}?")
+    if case not in CASES:
+        raise InputError(f"unknown case {name!r}; did you mean {nearest(case, CASES)!r}?")
     return case, validate(TrainSettings, {"seeds": seeds}).seeds

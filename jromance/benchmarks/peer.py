@@ -1,34 +1,40 @@
-"""Timing the QMIX of a JaxMARL checkout that the user supplies, in a process of its own."""
+"""Timing the trainers of a JaxMARL checkout that the user supplies."""
 
 import importlib.util
-import json
-import os
+import itertools
 import runpy
-import subprocess
+import statistics
 import sys
+import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
 from jromance.errors import InputError
 
-TRAINER = Path("baselines", "QLearning", "qmix_rnn.py")
-CONFIG = Path("baselines", "QLearning", "config", "alg", "ql_rnn_smax.yaml")
+FOLDER = Path("baselines", "QLearning")
+TRAINERS = {
+    "qmix_rnn.py": "config/alg/ql_rnn_smax.yaml",
+    "pqn_vdn_rnn.py": "config/alg/pqn_vdn_rnn_smax.yaml",
+}
 NEEDED_PACKAGES = ("flashbax", "hydra", "six", "wandb")
 MATCHED_WORK = {
-    "MAP_NAME": "2s3z",
     "HIDDEN_SIZE": 64,
     "MIXER_EMBEDDING_DIM": 32,
     "MIXER_HYPERNET_HIDDEN_DIM": 64,
     "NUM_EPOCHS": 1,
     "TEST_DURING_TRAINING": False,
 }
-WARM_ROLLOUTS, TIMED_ROLLOUTS = 34, 40  # It makes no update before its 32nd rollout.
+WARM_ROLLOUTS, TIMED_ROLLOUTS = 34, 40  # Its QMIX makes no update before its 32nd rollout.
+TARGET = 0.9
 
 
 def require_checkout(checkout: Path) -> None:
-    for needed in (TRAINER, CONFIG):
-        if not (checkout / needed).is_file():
-            raise InputError(f"{checkout} is not a JaxMARL checkout: it has no {needed}")
+    for needed in (*TRAINERS, *TRAINERS.values()):
+        if not (checkout / FOLDER / needed).is_file():
+            raise InputError(f"{checkout} is not a JaxMARL checkout: it has no {FOLDER / needed}")
     if missing := [name for name in NEEDED_PACKAGES if not importlib.util.find_spec(name)]:
         raise InputError(
             f"JaxMARL's trainer needs {', '.join(missing)}: in jromance's folder, "
@@ -36,44 +42,74 @@ def require_checkout(checkout: Path) -> None:
         )
 
 
-def time_qmix(checkout: Path, seeds: int) -> dict[str, float]:
+def time_qmix(checkout: Path, seeds: int) -> Figures:
     """Its steps per second while learning, over all seeds, and its compile time."""
-    command = [sys.executable, "-m", __name__, str(checkout.resolve()), str(seeds)]
-    # This process already holds most of a GPU's memory.
-    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise InputError(f"JaxMARL's trainer failed: {cause}")
-    return json.loads(done.stdout.splitlines()[-1])
+    return measure_apart(__name__, "qmix", str(checkout.resolve()), seeds)
 
 
-def _measure(checkout: Path, seeds: int) -> dict[str, float]:
-    sys.path.insert(0, str(checkout))
-    import jax
-    import numpy as np
-    import wandb
+def time_pqn(checkout: Path, most_seconds: float) -> Figures:
+    """The time that its PQN-VDN, as shipped, takes to reach `TARGET`: None if it is cut off."""
+    return measure_apart(__name__, "pqn", str(checkout.resolve()), most_seconds)
+
+
+def _qmix(checkout: str, seeds: int) -> Figures:
+    trainer, config = _load(checkout, "qmix_rnn.py")
+    rollout_steps = config["NUM_ENVS"] * config["NUM_STEPS"]
+    config |= MATCHED_WORK | {"TOTAL_TIMESTEPS": (WARM_ROLLOUTS + TIMED_ROLLOUTS) * rollout_steps}
+    logged: list[float] = []
+    run, compile_seconds = _compile(
+        trainer, config, seeds, lambda _: logged.append(time.perf_counter())
+    )
+    run()
+    times = logged[::seeds][WARM_ROLLOUTS:]
+    seconds = statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+    return {"steps_per_second": seeds * rollout_steps / seconds, "compile_seconds": compile_seconds}
+
+
+def _pqn(checkout: str, most_seconds: float) -> Figures:
+    figures: Figures = {"seconds": None, "steps": 0, "win_rate": None}
+    threading.Timer(most_seconds, answer, [figures]).start()
+
+    def note(metrics: dict[str, Any]) -> None:
+        wins = float(metrics["test_returned_won_episode"])
+        figures.update(steps=int(metrics["env_step"]), win_rate=wins if wins >= 0 else None)
+        if wins >= TARGET:
+            answer(figures | {"seconds": seconds_since_start()})
+
+    run, figures["compile_seconds"] = _compile(*_load(checkout, "pqn_vdn_rnn.py"), 1, note)
+    run()
+    return figures
+
+
+def _load(checkout: str, script: str) -> tuple[dict[str, Any], dict[Any, Any]]:
+    sys.path.insert(0, checkout)
     from omegaconf import OmegaConf
 
-    trainer = runpy.run_path(str(checkout / TRAINER))
-    config = OmegaConf.to_container(OmegaConf.load(checkout / CONFIG))
+    config = OmegaConf.to_container(OmegaConf.load(Path(checkout, FOLDER, TRAINERS[script])))
     assert isinstance(config, dict)
-    rollout_steps = config["NUM_ENVS"] * config["NUM_STEPS"]
-    total = (WARM_ROLLOUTS + TIMED_ROLLOUTS) * rollout_steps
-    config |= MATCHED_WORK | {"TOTAL_TIMESTEPS": total, "WANDB_MODE": "offline"}
+    trainer = runpy.run_path(str(Path(checkout, FOLDER, script)))
+    return trainer, config | {"MAP_NAME": "2s3z", "WANDB_MODE": "offline"}
+
+
+def _compile(
+    trainer: dict[str, Any], config: dict[Any, Any], seeds: int, note: Callable[[Any], None]
+) -> tuple[Callable[[], None], float]:
+    import jax
+    import wandb
+
     # Its logging hook fires once per rollout and seed, which times them with no edit to its code.
-    logged: list[float] = []
-    wandb.log = lambda *_, **__: logged.append(time.perf_counter())
+    wandb.log = lambda metrics, **_: note(metrics)
     env, _ = trainer["env_from_config"](config)
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
     started = time.perf_counter()
     train = jax.jit(jax.vmap(trainer["make_train"](config, env))).lower(keys).compile()
-    compile_seconds = time.perf_counter() - started
-    jax.block_until_ready(train(keys))
-    jax.effects_barrier()
-    seconds = float(np.median(np.diff(logged[::seeds][WARM_ROLLOUTS:])))
-    return {"steps_per_second": seeds * rollout_steps / seconds, "compile_seconds": compile_seconds}
+
+    def run() -> None:
+        jax.block_until_ready(train(keys))
+        jax.effects_barrier()
+
+    return run, time.perf_counter() - started
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(Path(sys.argv[1]), int(sys.argv[2]))))
+    serve({"qmix": _qmix, "pqn": _pqn})

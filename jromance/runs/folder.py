@@ -21,7 +21,7 @@ from jromance.settings.reading import nest
 
 FORMAT_VERSION = 2
 HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
-MANIFEST, LOCK, PARTIAL = "run.json", ".lock", ".partial"
+MANIFEST, RESULT, LOCK, PARTIAL = "run.json", "result", ".lock", ".partial"
 
 
 class Subject(BaseModel):
@@ -56,7 +56,7 @@ class RunFolder:
 
     @property
     def result(self) -> Path:
-        return self.path / "result"
+        return self.path / RESULT
 
     @property
     def checkpoints(self) -> Path:
@@ -121,7 +121,7 @@ def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator
         if not (path / MANIFEST).exists():
             RunFolder(path, wanted).write(MANIFEST, wanted.model_dump_json(indent=2) + "\n")
         folder = open_folder(path)
-        _require_same(folder, wanted)
+        require_same(folder, wanted)
         if wanted.kind != "evaluation" and not (path / "config.toml").exists():
             folder.write("config.toml", tomli_w.dumps(nest(folder.manifest.settings)))
         yield folder
@@ -140,7 +140,7 @@ def _new_path(label: str, manifest: Manifest) -> Path:
     return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{manifest.id[:4]}")
 
 
-def _require_same(folder: RunFolder, wanted: Manifest) -> None:
+def require_same(folder: RunFolder, wanted: Manifest) -> None:
     found = folder.manifest
     if found.kind != wanted.kind:
         raise InputError(f"{folder.path} holds {HOLDS[found.kind]}; choose another --out")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jromance.runs import checkpoints, metrics
-from jromance.runs.folder import LOCK, MANIFEST, RunFolder, open_folder
+from jromance.runs.folder import LOCK, MANIFEST, RESULT, RunFolder, open_folder
 from jromance.runs.results import CURVES, EPISODES, TABLES, Outcome, Run, finish
 
 FOLDER = "groups"
@@ -55,7 +55,7 @@ def tidy(folder: RunFolder) -> None:
     """Drop what merging has copied. A tracker's files stay."""
     own_files = {MANIFEST, LOCK, "config.toml", metrics.FILE, EPISODES, CURVES}
     for part in (folder.path / FOLDER).glob("*/"):
-        shutil.rmtree(part / "result", ignore_errors=True)
+        shutil.rmtree(part / RESULT, ignore_errors=True)
         for name in own_files | {f"{table}.json" for table in TABLES}:
             (part / name).unlink(missing_ok=True)
         with contextlib.suppress(OSError):

@@ -45,12 +45,14 @@ class Job(NamedTuple):
     folder: RunFolder
 
 
-def launch(plans: Mapping[PathLike | None, Plan], options: Options) -> list[Run]:
+def launch(
+    plans: Mapping[PathLike | None, Plan], options: Options, monitor: Monitor | None = None
+) -> list[Run]:
     """Start each run in its folder, resume it, or find it finished.
 
     Plans may differ in settings that are `SWEEPABLE`. As many as fit share one program.
     """
-    lead, monitor = next(iter(plans.values())), Monitor(options.quiet)
+    lead, monitor = next(iter(plans.values())), monitor or Monitor(options.quiet)
     programs = _programs(list(plans.values()))
     footprint = Footprint.of(programs, lead.env, options.memory)
     most_rows = footprint.most_rows()

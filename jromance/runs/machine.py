@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import os
 import platform
 from importlib import metadata
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import jax
 import psutil
 
+from jromance.cores import usable_cores
 from jromance_envs import Env
 
 PACKAGES = ("jromance", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "jaxmarl", "numpy")
@@ -17,7 +19,7 @@ PACKAGES = ("jromance", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "j
 def device_name() -> str:
     device, count = jax.local_devices()[0], jax.local_device_count()
     if device.platform == "cpu":
-        return f"CPU ({psutil.cpu_count()} cores, {platform.machine()})"
+        return f"CPU ({usable_cores()} of {psutil.cpu_count()} cores, {platform.machine()})"
     return f"{device.platform.upper()} ({f'{count} x ' if count > 1 else ''}{device.device_kind})"
 
 
@@ -34,6 +36,12 @@ def provenance(env: Env) -> dict[str, Any]:
         "device": device_name(),
         "versions": versions(),
     }
+
+
+def host_memory() -> int:
+    """In bytes: the machine's, or the share that Slurm has granted."""
+    granted = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20
+    return granted or psutil.virtual_memory().total
 
 
 def release_memory() -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import jax
-import psutil
 
 from jromance.devices import Spread
 from jromance.errors import InputError
 from jromance.methods.coaching import QLearning
+from jromance.runs import machine
 from jromance.runs.program import Program
 from jromance_envs import Env
 
@@ -49,10 +49,14 @@ class Footprint:
     def on_device(self, rows: int) -> float:
         return Spread.over_devices(rows, self.env).rows_each * (self.state + self.working)
 
+    def require_room(self, rows: int) -> None:
+        if shortage := self._shortage(rows):
+            what, setting = ("one seed", self.largest) if rows == 1 else ("this batch", "seeds")
+            raise InputError(f"{what} {shortage}; lower {setting}")
+
     def most_rows(self) -> int:
         """How many seeds can run at once. It refuses if none can."""
-        if shortage := self._shortage(1):
-            raise InputError(f"one seed {shortage}; lower {self.largest}")
+        self.require_room(1)
         low, high = 1, 2**20
         while low < high:
             middle = math.ceil((low + high) / 2)
@@ -66,7 +70,7 @@ class Footprint:
         )
 
     def _shortage(self, rows: int) -> str | None:
-        host = psutil.virtual_memory().total * USABLE_SHARE
+        host = machine.host_memory() * USABLE_SHARE
         places = {"": (self.on_host(rows), (self.limit if _is_cpu() else None) or host)}
         if not _is_cpu():
             device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)

@@ -36,41 +36,47 @@ class Program:
     def __init__(self, plans: Sequence[Plan], index: int) -> None:
         self._plan, self._index = max(plans, key=lambda plan: plan.settings.budget), index
         self.stage = self._plan.stages[index]
-        self._seeds = [seed for plan in plans for seed in plan.seeds]
-        self.spread = spread = Spread.over_devices(len(self._seeds), self.stage.env)
+        seeds = [seed for plan in plans for seed in plan.seeds]
+        self.spread = spread = Spread.over_devices(len(seeds), self.stage.env)
+        self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
         varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]
         self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
         self._init = spread.jit(self._start, (0, 0, 0))
         self._snapshot = spread.jit(self._networks, (0,))
 
+    def reseed(self, seeds: Sequence[int]) -> None:
+        """Other seeds, as many, need no new compiling."""
+        purposes = f"start {self.stage.name}", self.stage.name
+        self._start_keys, self._keys = self.spread.place(
+            [seed_keys(seeds, one) for one in purposes]
+        )
+
     @functools.cached_property
     def shapes(self) -> StageState:
         """Of the state on the devices, with any spare rows."""
-        keys = self._keys("start ")
+        keys = self._start_keys
         params = jax.eval_shape(jax.vmap(self._plan.team.init_params), keys)
         return self._init.eval_shape(params, keys, self._swept)
 
     def init(self, params: Any) -> StageState:
-        return self._init(self.spread.place(params), self._keys("start "), self._swept)
+        return self._init(self.spread.place(params), self._start_keys, self._swept)
 
     def compile(self) -> None:
-        self._inputs = self._keys(""), self._swept
         over_rows = self.spread.jit(self._generation, (0, 0, 0, None), donate_argnums=0)
-        self._compiled = over_rows.lower(self.shapes, *self._inputs, np.int32(0)).compile()
+        self._compiled = over_rows.lower(
+            self.shapes, self._keys, self._swept, np.int32(0)
+        ).compile()
 
     def generation(self, state: StageState, index: int) -> tuple[StageState, dict[str, np.ndarray]]:
         """Use up `state`. The metrics say, as "finite", which rows are free of NaNs."""
-        inputs = state, *self._inputs, np.int32(index)
+        inputs = state, self._keys, self._swept, np.int32(index)
         state, metrics = run_in(self.stage.env, lambda: self._compiled(*inputs))
         return state, self.spread.fetch(metrics)
 
     def snapshot(self, state: StageState) -> Snapshot:
         """A copy, which outlives the state."""
         return jax.tree.map(np.array, self.spread.fetch(self._snapshot(state)))
-
-    def _keys(self, prefix: str) -> Array:
-        return self.spread.place(seed_keys(self._seeds, prefix + self.stage.name))
 
     def _stage(self, swept: Values) -> Any:
         return self._plan.build(swept)[self._index] if swept else self.stage

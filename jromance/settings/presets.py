@@ -74,6 +74,8 @@ PAPER = {
     **_section("hyar", calibration_size=5000),
 }
 
+# It plays the games of a whole population, and replays as much.
+ONE_ATTACKER = _section("attacker", replay_windows=128, batch_windows=64)
 # ROMAO's attacker starts each generation with an empty replay, so generations are few and long.
 OBSERVATIONS = _section("harden", attacker_turns=64, team_turns=64)
 REAL_GAME_OBSERVATIONS = _section("harden", attacker_turns=256, team_turns=256)
@@ -118,6 +120,7 @@ def preset_values(chosen: RunSettings) -> Values:
         values |= PAPER_WALL if "wall" in chosen.methods.values() else {}
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
+    values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
     if "observations" in chosen.methods:
         values |= REAL_GAME_OBSERVATIONS if family == "smac" else OBSERVATIONS
     return values | (SMOKE if chosen.preset == "smoke" else {})

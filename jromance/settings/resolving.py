@@ -14,7 +14,7 @@ RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
 KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
-CHOICES = ("env", "preset", "method")  # Other settings' defaults depend on these.
+CHOICES = ("env", "preset", "method", "generator")  # Other settings' defaults depend on these.
 # From a run's own file: the first is optional, and format 1 did not have the others.
 MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
 FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
@@ -103,6 +103,12 @@ def in_effect(settings: RunSettings) -> Values:
     """Every setting that the run uses, in a form that `resolve` accepts."""
     values = flatten(settings.model_dump())
     return {name: value for name, value in values.items() if not _why_unused(settings, name)}
+
+
+def usable(model: type[RunSettings], given: Values) -> Values:
+    """`given`, without what the chosen method or learner would ignore."""
+    settings = validate(model, given)
+    return {name: value for name, value in given.items() if not _why_unused(settings, name)}
 
 
 def _is_complete(model: type[RunSettings], from_file: Values) -> bool:

@@ -55,7 +55,14 @@ class Blinder(Attack):
         return carry, Perturbation(0, scene.timestep.observations)
 
 
-def test_the_example_environments_keep_the_contract():
+@pytest.fixture
+def promotion():
+    """jaxmarl's own code relies on it."""
+    with jax.numpy_rank_promotion("allow"):
+        yield
+
+
+def test_the_example_environments_keep_the_contract(promotion):
     check_env(Relay())
     check_env(Spread())
 
@@ -143,7 +150,7 @@ def test_a_team_trains_in_ones_own_game_against_ones_own_attack(tmp_path):
     )
 
 
-def test_the_adapter_gives_jaxmarls_own_transitions():
+def test_the_adapter_gives_jaxmarls_own_transitions(promotion):
     env, key = Spread(), jax.random.key(0)
     state, _ = env.reset(key)
     _, step = env.step(state, jnp.array([1, 2, 3]), key)
@@ -169,12 +176,12 @@ def test_continuous_actions_are_refused():
         ("HeuristicEnemySMAX", 100),
     ],
 )
-def test_other_jaxmarl_games_keep_the_contract(name, steps):
+def test_other_jaxmarl_games_keep_the_contract(name, steps, promotion):
     check_env(FromJaxMarl(name, max_steps=steps, return_scale=1), episodes=4)
 
 
 @pytest.mark.slow
-def test_a_jaxmarl_game_is_trained_audited_and_reported(tmp_path):
+def test_a_jaxmarl_game_is_trained_audited_and_reported(tmp_path, promotion):
     quick = {"preset": "smoke", "quiet": True}
     run = train(env="examples.spread:Spread", method="vanilla", out=tmp_path / "run", **quick)
     found = audit(run, kind="actions", out=tmp_path / "audit", **quick)

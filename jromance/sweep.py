@@ -1,0 +1,38 @@
+"""Train a run for each combination of settings, here or on a Slurm cluster."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from jromance import cli
+from jromance.settings.schema import TrainSettings
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.Parser("sweep", __doc__)
+    parser.add_argument(
+        "--vary",
+        action="append",
+        required=True,
+        metavar="NAME=A,B",
+        help="A setting and its values.",
+    )
+    parser.add_cluster_flags()
+    parser.add_run_flags("The folder that holds the runs.", required=True)
+    parser.add_settings(TrainSettings)
+    given = parser.read(argv)
+    vary = {
+        name: [one.strip() for one in values.split(",")]
+        for name, values in parser.pairs("--vary", given.pop("vary")).items()
+    }
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Jobs need the GPU too.
+
+    from jromance.runs.sweeping import sweep
+
+    runs = sweep(vary, **given)
+    print(*(run.path for run in runs), sep="\n")
+    print(f"Next, compare them:\n  {cli.command_line('report', given['out'])}")
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(main))
