@@ -55,7 +55,7 @@ class Spread:
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
     ) -> Any:
         """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
-        mapped = jax.vmap(function, axes)
+        mapped = jax.vmap(function, axes) if self.rows_each > 1 else _on_one_row(function, axes)
         if len(self.devices) == 1:
             return jit(mapped, **options)
         # Left to itself, the compiler would make devices wait for each other in every loop.
@@ -67,6 +67,18 @@ class Spread:
         return jit(
             apart, in_shardings=shardings, out_shardings=NamedSharding(self.mesh, ROWS), **options
         )
+
+
+def _on_one_row(function: Callable[..., Any], axes: tuple[int | None, ...]) -> Callable[..., Any]:
+    """As vmap over one row. Even an axis of one makes XLA copy the operands of matrix products."""
+
+    def mapped(*arguments: Any) -> Any:
+        pairs = zip(arguments, axes, strict=True)
+        return take_rows(
+            function(*(one if axis is None else take_rows(one, 0) for one, axis in pairs)), None
+        )
+
+    return mapped
 
 
 def take_rows(tree: Any, rows: Any) -> Any:

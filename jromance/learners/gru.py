@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.learners.layers import weight_grads
+
 
 class Gates(NamedTuple):
     reset: Array
@@ -60,8 +62,7 @@ def _backward(saved: Any, output_grads: Array) -> tuple[Array | None, ...]:
         step, jnp.zeros_like(hiddens[0]), (output_grads, hiddens, all_gates, keep), reverse=True
     )
     projected_grad = jnp.concatenate([recurrent[..., : -len(kernel)], candidate], axis=-1)
-    kernel_grad = jnp.einsum("trh,trg->hg", hiddens, recurrent)
-    return kernel_grad, recurrent.sum((0, 1)), hidden_grad, projected_grad, None
+    return *weight_grads(hiddens, recurrent), hidden_grad, projected_grad, None
 
 
 unroll.defvjp(_forward, _backward)

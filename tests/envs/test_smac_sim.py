@@ -7,8 +7,8 @@ import pytest
 
 from jromance.compiling import jit
 from jromance_envs import EnvError, check_env, make
+from jromance_envs.lanes import fold
 from jromance_envs.smac_sim import MAPS
-from jromance_envs.smac_sim.lanes import fold
 
 KEY = jax.random.key(0)
 STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(1, 7)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jromance.learners import gru
+from jromance.learners.layers import affine
 from jromance.learners.mixers import MIXERS, MixerInput
 from jromance.learners.optimizing import Optimizer
 from jromance.settings.stages import TeamSettings
@@ -91,3 +92,17 @@ def test_rmsprop_clips_then_adds_epsilon_outside_the_root():
     trainee = optimizer.step(optimizer.init(jnp.ones(1)), jnp.array([5.0]), 0.01)
     np.testing.assert_allclose(trainee.params, [1 - 0.01 * 1e-4 / (1e-5 + 1e-5)], rtol=1e-5)
     np.testing.assert_allclose(trainee.move_target(0.1).target_params, [0.995], rtol=1e-5)
+
+
+def test_a_layers_own_gradient_equals_the_plain_one():
+    shapes = (4, 3, 5), (5, 2), (2,)
+    arguments = [
+        jax.random.normal(jax.random.key(size), shape) for size, shape in enumerate(shapes)
+    ]
+
+    def grads(layer):
+        return jax.grad(lambda *inputs: jnp.sin(layer(*inputs)).sum(), (0, 1, 2))(*arguments)
+
+    plain = grads(lambda inputs, kernel, bias: inputs @ kernel + bias[None, None])
+    for own, expected in zip(grads(affine), plain, strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-5)

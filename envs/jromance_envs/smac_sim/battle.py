@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.smac_sim.lanes import fold
+from jromance_envs.lanes import fold
 
 NO_TARGET = -1
 

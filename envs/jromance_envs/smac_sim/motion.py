@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs.lanes import fold
 from jromance_envs.smac_sim.battle import Units, cross, dot, length, marks, offsets, rotate
-from jromance_envs.smac_sim.lanes import fold
 from jromance_envs.smac_sim.tables import SQUEEZE, TICKS_PER_BEAT, Tables
 
 DEGREES = [0, *(side * angle for angle in range(15, 136, 15) for side in (-1, 1))]

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs.lanes import in_lanes
 from jromance_envs.smac_sim import combat, motion, targeting
 from jromance_envs.smac_sim.battle import (
     NO_TARGET,
@@ -16,7 +17,6 @@ from jromance_envs.smac_sim.battle import (
     place_of,
     unit_vectors,
 )
-from jromance_envs.smac_sim.lanes import in_lanes
 from jromance_envs.smac_sim.tables import NEVER, TICKS_PER_BEAT, Tables
 
 FIRST_MOVE, FIRST_TARGET = 2, 6  # After doing nothing, which is for the dead, and stopping.

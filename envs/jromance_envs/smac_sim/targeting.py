@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs.lanes import fold
 from jromance_envs.smac_sim.battle import NO_TARGET, Units, length, marks, offsets
-from jromance_envs.smac_sim.lanes import fold
 from jromance_envs.smac_sim.tables import Tables
 
 RANK = 100.0  # Outweighs any distance.

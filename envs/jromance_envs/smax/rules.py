@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs.lanes import fold, in_lanes
+
 DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
 STOP, FIRST_ATTACK = 4, 5
 START_SPREAD = 2.0
@@ -30,6 +32,18 @@ class Battle(NamedTuple):
     @property
     def alive(self) -> Array:
         return self.health > 0
+
+
+class Orders(NamedTuple):
+    """What holds for each unit through the ticks of a step."""
+
+    targets: Array
+    strides: Array
+    ranges: Array
+    damage: Array
+    radii: Array
+    reloads: Array
+    """[ticks, units]: the cooldown that a shot at that tick would start."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,8 @@ class Rules:
         types = (game.unit_type_generator.generate(type_key) if is_drawn else game.scenario).astype(
             int
         )
-        positions = _push_apart(positions, jnp.ones(units, bool), game.unit_type_radiuses[types])
+        bodies = positions, jnp.ones(units, bool), game.unit_type_radiuses[types]
+        positions = in_lanes(_push_apart)(bodies)
         return Battle(
             positions=positions,
             health=game.unit_type_health[types],
@@ -84,28 +99,48 @@ class Rules:
     def advance(self, battle: Battle, ally_actions: Array, luck: Array) -> Battle:
         game, types = self.game, battle.types
         actions = self.with_enemy_actions(battle, ally_actions, luck[0])
-        aims_at = jax.nn.one_hot(self.targets(actions), len(types), dtype=bool)
-        strides = headings(actions) * (game.unit_type_velocities[types] * game.time_per_step)[None]
-        ranges, damage = game.unit_type_attack_ranges[types], game.unit_type_attacks[types]
-        reloads, radii = game.unit_type_weapon_cooldowns[types], game.unit_type_radiuses[types]
+        orders = Orders(
+            targets=self.targets(actions),
+            strides=headings(actions)
+            * (game.unit_type_velocities[types] * game.time_per_step)[None],
+            ranges=game.unit_type_attack_ranges[types],
+            damage=game.unit_type_attacks[types],
+            radii=game.unit_type_radiuses[types],
+            reloads=game.unit_type_weapon_cooldowns[types][None]
+            + (3 * luck[1:] - 1) * game.time_per_step,
+        )
+        units = battle.positions, battle.health, battle.cooldowns
+        positions, health, cooldowns = in_lanes(self._fight)((units, orders))
+        return Battle(
+            positions, health, cooldowns, types, actions, battle.destinations, battle.time + 1
+        )
 
-        def tick(battle: Battle, luck: Array) -> tuple[Battle, None]:
-            alive = battle.alive
-            in_range = (distances(battle.positions) < ranges[:, None]) & alive[None]
-            hits = aims_at & in_range & (alive & (battle.cooldowns <= 0))[:, None]
-            moved = (battle.positions + strides).clip(0, self.map_size)
-            positions = jnp.where(alive[None], moved, battle.positions)
-            at_wall = ((positions <= 0) | (positions >= self.map_size)).any(0)
-            health = jnp.maximum(battle.health - (hits * damage[:, None]).sum(0), 0) * ~at_wall
-            reloaded = reloads + (3 * luck - 1) * game.time_per_step
-            return battle._replace(
-                positions=_push_apart(positions, health > 0, radii),
-                health=health,
-                cooldowns=jnp.where(hits.any(1), reloaded, battle.cooldowns - game.time_per_step),
-            ), None
+    def _fight(self, inputs: tuple[tuple[Array, Array, Array], Orders]) -> tuple[Array, ...]:
+        """The ticks of one step. Every array ends in an axis of lanes."""
+        units, orders = inputs
+        map_size = self.map_size[..., None]
+        aims_at = orders.targets[:, None] == np.arange(len(orders.targets))[None, :, None]
 
-        battle, _ = jax.lax.scan(tick, battle, luck[1:])
-        return battle._replace(last_actions=actions, time=battle.time + 1)
+        def tick(units: tuple[Array, ...], reloads: Array) -> tuple[tuple[Array, ...], None]:
+            positions, health, cooldowns = units
+            alive = health > 0
+            x, y = (fold(jnp.add, jnp.where(aims_at, axis[None], 0)) - axis for axis in positions)
+            in_range = (jnp.sqrt(x * x + y * y) < orders.ranges) & fold(
+                jnp.logical_or, aims_at & alive[None]
+            )
+            fires = in_range & alive & (cooldowns <= 0)
+            received = fold(
+                jnp.add, jnp.where(aims_at, (fires * orders.damage)[:, None], 0).swapaxes(0, 1)
+            )
+            positions = jnp.where(
+                alive[None], (positions + orders.strides).clip(0, map_size), positions
+            )
+            at_wall = (positions <= 0) | (positions >= map_size)
+            health = jnp.maximum(health - received, 0) * ~(at_wall[0] | at_wall[1])
+            cooldowns = jnp.where(fires, reloads, cooldowns - self.game.time_per_step)
+            return (_push_apart((positions, health > 0, orders.radii)), health, cooldowns), None
+
+        return jax.lax.scan(tick, units, orders.reloads)[0]
 
     def _enemy_actions(self, battle: Battle, luck: Array) -> Array:
         """Keep the last target, else shoot the nearest, else chase anyone in sight, else march."""
@@ -145,9 +180,13 @@ def distances(positions: Array) -> Array:
     return jnp.sqrt(x * x + y * y)
 
 
-def _push_apart(positions: Array, alive: Array, radii: Array) -> Array:
-    gaps = distances(positions) + jnp.eye(len(alive)) + 1e-6
-    overlaps = jax.nn.relu((radii[:, None] + radii[None]) / gaps - 1) * (
+def _push_apart(bodies: tuple[Array, Array, Array]) -> Array:
+    """Positions, given them, who is alive and the radii, all in lanes."""
+    positions, alive, radii = bodies
+    gaps = distances(positions) + np.eye(len(alive), dtype=np.float32)[..., None] + 1e-6
+    overlaps = jnp.maximum((radii[:, None] + radii[None]) / gaps - 1, 0) * (
         alive[:, None] & alive[None]
     )
-    return positions + (offsets(positions) * overlaps[None]).sum(1) / 2
+    return (
+        positions - jnp.stack([fold(jnp.add, axis * overlaps) for axis in offsets(positions)]) / 2
+    )
