@@ -1,6 +1,8 @@
 """Running many jobs through submitit: in processes here, or on a Slurm cluster."""
 
+import contextlib
 import dataclasses
+import io
 import os
 import shutil
 import signal
@@ -66,8 +68,9 @@ class Cluster:
         """Return once all are finished. A task that fails stops only those that need it."""
         monitor, waiting = Monitor(quiet), [task for task in tasks if not task.is_finished]
         for task in tasks:
-            if task not in waiting:
-                task.call()  # It refuses a folder that holds another run.
+            if task not in waiting and are_finished(task.needs):
+                with contextlib.redirect_stderr(io.StringIO()):
+                    task.call()  # It refuses a folder that holds another run.
         monitor.say(f"{len(waiting)} of {len(tasks)} jobs to run")
         if not waiting:
             return

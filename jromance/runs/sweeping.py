@@ -48,7 +48,7 @@ def sweep(
     if (root / MANIFEST).exists() or root.is_file():
         raise InputError(f"{root} is a run or a file; a sweep needs a folder to put its runs in")
     points = _points(flatten(vary), config, flatten(given), root)
-    tasks = training_tasks(points, options)
+    tasks = _tasks(points, options)
     if len(tasks) == 1 and launcher.kind == "local":
         tasks[0].call()  # Here it can show its progress.
     elif named_here := [
@@ -63,7 +63,7 @@ def sweep(
     return [Run.of(open_folder(folder)) for folder in points]
 
 
-def training_tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
+def _tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
     """A task for each set of runs that can share a program. Bad settings are refused here."""
     batches: dict[str, dict[Path, Values]] = {}
     for folder, values in points.items():
@@ -75,12 +75,12 @@ def training_tasks(points: Mapping[Path, Values], options: Options) -> list[Task
         }
         batches.setdefault(repr(shape), {})[folder] = values
     return [
-        Task(functools.partial(_train_together, batch, options), list(batch))
+        Task(functools.partial(train_together, batch, options), list(batch))
         for batch in batches.values()
     ]
 
 
-def _train_together(points: Mapping[Path, Values], options: Options) -> None:
+def train_together(points: Mapping[Path, Values], options: Options) -> None:
     launch({folder: plan_training(values, folder) for folder, values in points.items()}, options)
 
 
@@ -107,7 +107,7 @@ def _points(vary: Values, config: PathLike | None, given: Values, root: Path) ->
         read = flatten(validate(TrainSettings, own).model_dump())
         varied = {name: read[name] for name in vary if name in own}
         folder = root / (
-            ",".join(f"{name}={_spelt(one)}" for name, one in varied.items()) or "default"
+            ",".join(f"{name}={spelt(one)}" for name, one in varied.items()) or "default"
         )
         if names.setdefault(folder, varied) != varied:
             raise InputError(f"two different runs would both be called {folder.name}")
@@ -115,6 +115,7 @@ def _points(vary: Values, config: PathLike | None, given: Values, root: Path) ->
     return points
 
 
-def _spelt(value: Any) -> str:
+def spelt(value: Any) -> str:
+    """As part of a folder's name."""
     text = f"{value:.12g}" if isinstance(value, float) else str(value)
     return re.sub(r"[^\w.+-]+", "-", text).strip("-")[-80:]

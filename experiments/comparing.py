@@ -1,0 +1,135 @@
+"""Per-seed figures with their provenance, and tables of them beside the papers'."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.scheduling import Cell
+from jromance.analysis.drawing import score
+from jromance.analysis.statistics import mean_and_interval
+from jromance.runs.folder import open_folder
+from jromance.runs.gathering import read_sources
+from jromance.runs.results import Run
+from jromance.runs.saved import usual_limits
+from jromance.settings.reading import ENV_OPTIONS, flatten
+from jromance.settings.resolving import resolve
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+
+PAPERS = Path(__file__).parent / "papers"
+COLUMNS = (
+    *(
+        "env",
+        "team",
+        "attack",
+        "budget",
+        "radius",
+        "seed",
+        "episodes",
+        "win_rate",
+        "mean_return",
+        "max_spent",
+    ),
+    *("search_steps", "converged", "steps", "settings", "version", "jax", "device"),
+)
+
+
+def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
+    """`settings` are the team's, then any audit's, where they depart from the defaults."""
+    rows = []
+    for cell in cells:
+        (source,) = read_sources([folder := open_folder(cell.folder)])
+        manifest, subject = folder.manifest, source.subject
+        departures = [*_departures(TrainSettings, subject.settings)]
+        departures += (
+            _departures(AuditSettings, manifest.settings) if manifest.kind == "audit" else []
+        )
+        facts = {
+            "env": manifest.settings["env"],
+            "steps": subject.steps,
+            "settings": " ".join(departures),
+            "version": manifest.versions["jromance"],
+            "jax": manifest.versions["jax"],
+            "device": manifest.device,
+        }
+        for row in _rows(Run.of(folder)):
+            if row["attack"] in (cell.shows if cell.shows is not None else [row["attack"]]):
+                rows.append(
+                    row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix}
+                )
+    kinds = dict.fromkeys(("budget", "search_steps", "steps"), "Int64")
+    return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
+
+
+def beside_the_papers(rows: pd.DataFrame, teams: Iterable[str] = ()) -> list[list[str]]:
+    """One environment's table, heading first. A cell is ours, its seeds, and a paper's in brackets.
+
+    Any of `teams` that was not run has a line too.
+    """
+    env, can_win = rows.env.iloc[0], bool(rows.win_rate.notna().all())
+    rows = rows.assign(
+        score=score(rows, can_win), limit=rows.budget.astype(float).fillna(rows.radius)
+    )
+    columns = dict(iter(rows.groupby(["attack", "limit"], sort=False, dropna=False)))
+    varies = rows.groupby("attack").limit.nunique() > 1
+    published = _published(env)
+
+    def cell(team: str, attack: str, limit: float, own: pd.DataFrame) -> str:
+        ours = f"{mean_and_interval(own.score)}, n={len(own)}" if len(own) else ""
+        theirs = published.get((team, attack, None if attack == "none" else limit))
+        return " ".join(filter(None, [ours, theirs is not None and f"[{theirs:.1f}]"]))
+
+    heading = [f"{attack} at {limit:g}" if varies[attack] else attack for attack, limit in columns]
+    lines = [
+        [team, *(cell(team, *key, column[column.team == team]) for key, column in columns.items())]
+        for team in dict.fromkeys([*teams, *rows.team])
+    ]
+    return [["win %" if can_win else "return", *heading], *lines]
+
+
+def _rows(run: Run) -> Iterator[dict]:
+    final = [row for row in run.results if row.get("team") != "before"]
+    yield from final
+    attackers = pd.DataFrame(
+        run.table("attackers"), columns=["seed", "place", "win_rate", "mean_return"]
+    )
+    for row in (row for row in final if row["attack"] == "fresh"):
+        best = attackers[(attackers.seed == row["seed"]) & (attackers.place < 5)]
+        means = (
+            best[["win_rate", "mean_return"]].astype(float).mean().to_dict() if len(best) else {}
+        )
+        yield row | means | {"attack": "five best"}
+
+
+def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
+    if not settings:
+        return
+    chosen = {
+        name: settings[name]
+        for name in ("env", "preset", "method", "generator")
+        if name in settings
+    }
+    usual = flatten(resolve(model, {}, chosen).model_dump())
+    for name, value in settings.items():
+        is_incidental = name in (
+            "env",
+            "seeds",
+            "first_seed",
+            "init",
+            "log.attack",
+        ) or name.startswith(ENV_OPTIONS)
+        if not is_incidental and (name in chosen or value != usual.get(name)):
+            yield f"{name}={value}"
+
+
+def _published(env: str) -> dict[tuple[str, str, float | None], float]:
+    """The papers' figures for this map, which come from StarCraft II. SMAX is another game."""
+    family, _, map_name = env.partition("/")
+    figures = pd.concat([pd.read_csv(path) for path in sorted(PAPERS.glob("*.csv"))])
+    if family not in ("smac-sim", "smac") or map_name not in figures:
+        return {}
+    figures = figures.fillna({"limit": usual_limits(env).budget}).dropna(subset=map_name)
+    return {
+        (team, attack, None if attack == "none" else limit): figure
+        for team, attack, limit, figure in figures[["team", "attack", "limit", map_name]].to_numpy()
+    }

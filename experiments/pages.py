@@ -1,0 +1,34 @@
+"""Rebuild the tables in the docs from `experiments/results`: `python -m experiments.pages`.
+
+A table follows a comment such as `<!-- romao-table-1 smac-sim/3m -->`, which names its file and
+environment, and perhaps the attacks to show.
+"""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.__main__ import EXPERIMENTS
+from experiments.comparing import beside_the_papers
+from jromance.analysis.markup import markdown_rows
+
+ROOT = Path(__file__).parents[1]
+PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
+TABLE = re.compile(r"^(<!-- (\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
+
+
+def rebuilt(text: str) -> str:
+    def table(found: re.Match[str]) -> str:
+        comment, name, env, attacks = found[1], found[2], found[3], found[4].split()
+        rows = pd.read_csv(ROOT / "experiments" / "results" / f"{name}.csv")
+        rows = rows[(rows.env == env) & rows.attack.isin(attacks or rows.attack)]
+        teams = EXPERIMENTS[name].teams if name in EXPERIMENTS else ()
+        return f"{comment}{markdown_rows(beside_the_papers(rows, teams))}\n"
+
+    return TABLE.sub(table, text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(rebuilt(page.read_text(encoding="utf-8")), encoding="utf-8")
