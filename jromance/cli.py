@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from jromance.cores import use_every_core
 from jromance.errors import DivergedError, InputError, Stopped, nearest
+from jromance.refusing import refuse_early
 from jromance.settings.kinds import Section
 from jromance.settings.reading import ENV_OPTIONS, fields
 
@@ -23,6 +24,8 @@ ATTACK_HELP = (
 
 class Parser(argparse.ArgumentParser):
     """Gives only the flags that were typed, so that presets and files can fill in the rest."""
+
+    _model: type[Section] | None = None
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
@@ -78,6 +81,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_settings(self, model: type[Section]) -> None:
         """A flag for every setting. Values stay text; the settings' own rules read them."""
+        self._model = model
         groups: dict[str, Any] = {"": self}
         self.add_argument(
             "--env-option",
@@ -117,6 +121,8 @@ class Parser(argparse.ArgumentParser):
         options = self.pairs("--env-option", given.pop("env_option", ()))
         if "slurm" in given:
             given["slurm"] = self.pairs("--slurm", given["slurm"])
+        names = dict(fields(self._model)) if self._model else {}
+        refuse_early(self._model, {name: given[name] for name in given if name in names}, given)
         return given | {ENV_OPTIONS + name: value for name, value in options.items()}
 
     def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:

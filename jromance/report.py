@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     page = report(*given.pop("folders"), **given)
     print((page.parent / "tables.md").read_text(encoding="utf-8"))
-    print(f"Page: {page}")
+    print(f"Page: {page}\nBeside it: tables.md, tables.tex, tables.csv and figures/")
 
 
 if __name__ == "__main__":

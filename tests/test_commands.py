@@ -67,9 +67,15 @@ def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, ca
         (["train", *TINY_FLAGS, "--track", "tensorbored"], "did you mean 'tensorboard'"),
         (["report", "absent"], "absent does not exist"),
         (["report", "."], "not a run folder"),
-        (["replay", "team", "--out", "clip.mp4"], "must name a .gif"),
+        (["replay", ".", "--out", "clip.mp4"], "must name a .gif"),
         (["audit", "team", "--generator", "pbt"], "did you mean 'pba'"),
         (["train", *TINY_FLAGS, "--memory", "0"], "memory cannot be 0"),
+        (["sweep", "--vary", "budget", "--out", "x"], "takes NAME=VALUE"),
+        (["sweep", "--vary", "budjet=1,2", "--out", "x"], "did you mean 'budget'"),
+        (["sweep", "--vary", "budget=1,-2", "--out", "x"], "budget cannot be"),
+        (["sweep", "--vary", "radius=1,2", "--out", "x"], "radius has no effect"),
+        (["sweep", "--vary", "budget=1", "--budget", "2", "--out", "x"], "both given and varied"),
+        (["sweep", "--vary", "budget=1", "--slurm", "time=5", "--out", "x"], "--cluster slurm"),
         (["evaluate"], "required: TEAM"),
         (["benchmark", "--case", "matched"], "did you mean 'matched-qmix'"),
         (["benchmark", "--peer", "."], "not a JaxMARL checkout"),
@@ -81,6 +87,25 @@ def test_bad_input_gets_one_line(words, message, tmp_path, monkeypatch, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["train", "--budget", "-1"],
+        ["train", "--env", "smax/2s3y"],
+        ["train", "--method", "rap", "--archive.size", "3"],
+        ["audit", "absent"],
+        ["evaluate", "absent"],
+        ["report", "absent"],
+    ],
+)
+def test_refusals_come_before_the_slow_imports(words, tmp_path):
+    code = "import sys; from jromance.__main__ import main; print(main(), 'flax' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, *words], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.stdout == "2 False\n"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -106,8 +131,15 @@ def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["matched-qmix-x2", "step-smac-sim-x2"])
-def test_the_benchmark_gives_a_row_per_case(case):
-    (row,) = json.loads(module("benchmark", "--case", case, "--json"))
-    assert (row["case"], row["seeds"]) == (case, 2)
-    assert row["steps_per_second"] > 0 < row["compile_seconds"]
+@pytest.mark.parametrize(
+    ("case", "figure"),
+    [
+        ("matched-qmix-x2", "ratio_to_in_turn"),
+        ("step-smac-sim-x2", "peak_memory_gb"),
+        ("second-start-x1", "seconds"),
+    ],
+)
+def test_the_benchmark_gives_a_row_per_case(case, figure):
+    (row,) = json.loads(module("benchmark", "--case", case, "--repeats", 1, "--json"))
+    assert (row["case"], row["seeds"]) == (case, int(case[-1]))
+    assert min(row["steps_per_second"], row["compile_seconds"], row[figure]) > 0

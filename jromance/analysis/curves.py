@@ -55,7 +55,7 @@ def draw_search(axes: Any, metrics: pd.DataFrame, can_win: bool, **style: Any) -
     if metrics.empty:
         return
     metrics = metrics.assign(score=score(metrics, can_win, "attacked"), steps=metrics.steps / 1e6)
-    axes.scatter(metrics.steps, metrics.score, s=3, color=style["color"], alpha=0.25, lw=0)
+    axes.scatter(metrics.steps, metrics.score, s=5, color=style["color"], alpha=0.4, lw=0)
     lowest = (
         metrics.pivot_table("score", "steps", "seed", aggfunc="min")
         .cummin()

@@ -18,6 +18,7 @@ STYLE: Any = {
     **{"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7, "legend.frameon": False},
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25},
     **{"lines.linewidth": 1.3, "lines.markersize": 3, "pdf.fonttype": 42},
+    "figure.constrained_layout.h_pad": 0.07,
     "text.parse_math": False,  # A name with dollar signs stays text.
 }
 # Okabe and Ito's colours, then Tol's, which readers with colour blindness can tell apart.

@@ -90,13 +90,12 @@ def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None
         rows = rows.drop_duplicates(["method", "attack", "seed", limit])
         rows = rows[rows.groupby(["method", "attack"])[limit].transform("nunique") > 1]
         parts = dict(iter(rows.groupby("attack", sort=False)))
-        return _by_method(
-            study,
-            colours,
-            parts,
-            label,
-            lambda axes, own, **style: band(axes, own[limit], score(own, study.can_win), **style),
-        )
+
+        def line(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+            band(axes, own[limit], score(own, study.can_win), **style)
+            axes.locator_params("x", integer=limit == "budget", steps=[1, 2, 4, 5, 10])
+
+        return _by_method(study, colours, parts, label, line)
 
     return draw
 

@@ -75,7 +75,11 @@ def _table(
         best = rows.groupby("method").score.mean().idxmax()
         reference = next((method for method in PAPERS_METHODS if method in seeds), best)
     columns = [
-        Column(attack, limit_text(*limits), _cells(cell, str(reference), is_shared=attack != "own"))
+        Column(
+            attack,
+            "" if attack == "none" else limit_text(*limits),
+            _cells(cell, str(reference), is_shared=attack != "own"),
+        )
         for (attack, *limits), cell in rows.groupby(["attack", *LIMITS], sort=False, dropna=False)
     ]
     notes = ["Mean ± 95% interval over seeds; the best of a column is bold."]

@@ -34,7 +34,7 @@ def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Tabl
     for limits, group in worst_cases(frame, ["seed"]).groupby(LIMITS, dropna=False):
         names = Text(", ".join(group.attack.unique()))
         worst.add_row(
-            limit_text(*limits) or "no limit",
+            limit_text(*limits),
             names,
             *(mean_and_interval(group[score]) for score in scores),
         )

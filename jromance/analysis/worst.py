@@ -10,9 +10,9 @@ def score_name(rows: pd.DataFrame) -> str:
 
 
 def limit_text(budget: float, radius: float) -> str:
-    """Such as "budget 8"; empty if the attack has no limit."""
+    """Such as "budget 8"."""
     given = zip(LIMITS, (budget, radius), strict=True)
-    return ", ".join(f"{name} {value:g}" for name, value in given if pd.notna(value))
+    return ", ".join(f"{name} {value:g}" for name, value in given if pd.notna(value)) or "no limit"
 
 
 def worst_cases(rows: pd.DataFrame, per: list[str]) -> pd.DataFrame:

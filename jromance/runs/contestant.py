@@ -7,12 +7,12 @@ from typing import Any
 
 from jromance.errors import InputError
 from jromance.learners.team import AnyTeam
-from jromance.paths import user_path
+from jromance.paths import is_import_name, user_path
 from jromance.referee import Limits, Opponent
 from jromance.runs.folder import Subject
 from jromance.runs.imported import Imported, load_team
 from jromance.runs.opponents import Finder
-from jromance.runs.own import OwnPolicy, is_import_name
+from jromance.runs.own import OwnPolicy
 from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
 from jromance.settings.schema import AttackedSettings, Kind

@@ -33,6 +33,12 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
     names = [
         _method(subject, manifest) for subject, manifest in zip(subjects, manifests, strict=True)
     ]
+    # Whatever it is called, a team from outside is no seed of one of our methods.
+    ours = {name for name, subject in zip(names, subjects, strict=True) if subject.settings}
+    names = [
+        f"{name} (from outside)" if name in ours and not subject.settings else name
+        for name, subject in zip(names, subjects, strict=True)
+    ]
     facts = [
         {
             name: value

@@ -10,7 +10,7 @@ from jromance.attacks.noise import MODES
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.errors import InputError, UnplayableError, nearest
 from jromance.learners.team import AnyTeam
-from jromance.paths import user_path
+from jromance.paths import is_import_name, user_path
 from jromance.referee import Opponent
 from jromance.runs import own
 from jromance.runs.checking import check_attack
@@ -48,7 +48,7 @@ class Finder:
         return opponents
 
     def _opponents(self, attack: Any) -> list[Opponent]:
-        if not isinstance(attack, str) or own.is_import_name(attack):
+        if not isinstance(attack, str) or is_import_name(attack):
             return [Opponent(own.load_attack(attack, self.env))]
         if attack in FIXED_ATTACKS:
             return [Opponent(FIXED_ATTACKS[attack])]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +13,12 @@ import numpy as np
 from jromance.attacks.base import Attack
 from jromance.errors import InputError
 from jromance.learners.team import OwnTeam
-from jromance.paths import user_path
 from jromance.runs import checkpoints
 from jromance.runs.checking import check_policy
 from jromance.runs.outsider import Outsider
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
 from jromance_envs import Env, EnvError, catalog
-
-
-def is_import_name(typed: str) -> bool:
-    return bool(re.fullmatch(r"[\w.]+:\w+", typed)) and not user_path(typed).exists()
 
 
 def label(thing: Any) -> str:

@@ -110,6 +110,16 @@ def test_environments_settings_and_twin_seeds_are_never_pooled(tmp_path, tables_
     ]
 
 
+def test_a_team_from_outside_is_no_seed_of_its_namesake(tmp_path, tables_only):
+    runs = (
+        made_up(tmp_path / "a", [0.1], first_seed=1),
+        as_audit(made_up(tmp_path / "b", [0.2]), "romance"),
+    )
+    assert "| romance (from outside) | 1 | **100.0** | **20.0** |" in read(
+        report(*runs, out=tmp_path / "out")
+    )
+
+
 def test_names_stay_text(tmp_path):
     page = report(as_audit(made_up(tmp_path / NASTY, [0.5]), NASTY), out=tmp_path / "out")
     assert "<b>" not in read(page, "index.html")
@@ -155,7 +165,7 @@ def test_a_whole_report_stands_alone(tiny_run, tiny_audit, tmp_path):
     assert drawn == {f"{kind}.{form}" for kind in kinds for form in ("png", "pdf")}
     sources = re.findall(r'(?:src|href)="(.{5})', read(page, "index.html"))
     assert sources == ["data:"] * len(list(tmp_path.glob("figures/*.png")))
-    assert "| none | worst (budget 2) | worst (radius 2) | worst |" in read(page)
+    assert "| none | worst (budget 2) | worst (radius 2) | worst (no limit) |" in read(page)
     episodes = pd.read_csv(tmp_path / "episodes.csv")
     assert len(episodes) == len(tiny_run.episodes) // 2 + len(tiny_audit.episodes)
     report(tiny_run, out=tmp_path)

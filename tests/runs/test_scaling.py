@@ -1,0 +1,175 @@
+"""Sweeps, groups of seeds, and several devices."""
+
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from games import TINY, TINY_FLAGS
+from helpers import contents
+from jromance.api import InputError, audit, sweep, train
+from jromance.devices import Spread
+from jromance.runs import groups, memory
+from jromance.runs.driver import Driver
+from jromance.runs.folder import open_folder
+from jromance.runs.program import Program
+from jromance.runs.saved import Saved
+from jromance.runs.sweeping import _points
+from jromance.runs.training import plan_training
+from jromance.settings.resolving import in_effect
+from jromance.settings.sweeps import SWEEPABLE
+
+
+def assert_alike(one, other):
+    """Equal but for the rounding of another batch."""
+    theirs = Saved.load(other).arrays
+    for name, values in Saved.load(one).arrays.items():
+        np.testing.assert_allclose(values, theirs[name], atol=2e-4, err_msg=name)
+    for read in (
+        lambda run: pd.DataFrame(run.results),
+        lambda run: run.episodes,
+        lambda run: run.metrics,
+    ):
+        pd.testing.assert_frame_equal(read(one), read(other), atol=1e-3, rtol=1e-2)
+
+
+def footprint(**given):
+    plan = plan_training(given)
+    return memory.Footprint.of(
+        [Program([plan], index) for index in range(len(plan.stages))], plan.env
+    )
+
+
+def room_for_one_seed():
+    needs = footprint(**TINY)
+    return (needs.on_host(1) + needs.on_host(2)) / 2e9
+
+
+def crash_after_a_save(monkeypatch, when):
+    save = Driver._save
+
+    def crash(driver, program, state, steps):
+        save(driver, program, state, steps)
+        if when(driver, steps):
+            raise SystemError
+
+    monkeypatch.setattr(Driver, "_save", crash)
+
+
+def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
+    given = TINY | {"budget": None}
+    vary = {"budget": [1, 3], "harden": {"learning_rate": [1e-3]}}
+    one, three = sweep(vary, out=tmp_path, quiet=True, **given)
+    assert one.path.name == "budget=1,harden.learning_rate=0.001"
+    assert_alike(one, tiny_run)
+    assert max(row["max_spent"] for row in three.results) == 3
+    assert not np.allclose(
+        *(Saved.load(run).arrays["team.agent.head.kernel"] for run in (one, three))
+    )
+    before = contents(tmp_path)
+    assert sweep(vary, out=tmp_path, quiet=True, **given) == [one, three]
+    with pytest.raises(InputError, match="holds another run"):
+        sweep(vary, out=tmp_path, discount=0.5, **given)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("method", ["romance", "romao", "wall"])
+def test_every_sweepable_number_can_be_traced(method):
+    first = plan_training({"env": "games:Scramble", "method": method, "preset": "smoke"})
+    used = in_effect(first.settings)
+    halves = {name: type(used[name])(used[name] / 2 or 0.1) for name in SWEEPABLE if name in used}
+    plans = [first, plan_training(used | halves)]
+    for index in range(2):
+        program = Program(plans, index)
+        assert program._swept.keys() == halves.keys()
+        step = jax.vmap(program._generation, (0, 0, 0, None))
+        _, metrics = jax.eval_shape(step, program.shapes, program._keys, program._swept, 0)
+        assert metrics["finite"].shape == (2,)
+
+
+def test_a_run_leaves_out_what_only_others_use(tmp_path):
+    vary = {"method": ["RAP", "romance"], "archive.size": [3, "4.0"]}
+    names = [folder.name for folder in _points(vary, None, {}, tmp_path)]
+    assert names == ["method=rap", "method=romance,archive.size=3", "method=romance,archive.size=4"]
+
+
+def test_seeds_that_do_not_fit_run_in_groups_to_the_same_end(tiny_run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemError):
+        crash_after_a_save(patch, lambda driver, steps: driver.books[0].plan.seeds == [1])
+        train(out=tmp_path, memory=room_for_one_seed(), quiet=True, **TINY)
+    assert list(groups.split(open_folder(tmp_path), 8).values()) == [[0], [1]]
+    assert_alike(train(out=tmp_path, quiet=True, **TINY), tiny_run)
+    assert contents(tmp_path).keys() >= {"attackers.json", "curves.png"}
+    assert not (tmp_path / "groups").exists()
+
+
+@pytest.mark.slow
+def test_an_audit_runs_in_groups_too(tiny_run, tmp_path, monkeypatch):
+    given = {"attacks": tiny_run, "kind": "actions", "preset": "smoke", "quiet": True}
+    together = audit(tiny_run, out=tmp_path / "together", **given)
+    monkeypatch.setattr(memory.Footprint, "most_rows", lambda _: 1)
+    assert_alike(audit(tiny_run, out=tmp_path / "apart", **given), together)
+
+
+def test_the_estimate_follows_the_replay_and_five_default_seeds_fit_a_small_gpu():
+    usual, half = (
+        footprint(method="vanilla"),
+        footprint(
+            method="vanilla", **{"pretrain.replay_windows": 2048, "harden.replay_windows": 2048}
+        ),
+    )
+    # A window is 33 frames, each with 5 observations of 127 floats and a state of 101.
+    assert usual.state - half.state == pytest.approx(2048 * 33 * (5 * 127 + 101) * 4, rel=0.06)
+    assert footprint(seeds=5).on_device(5) < 0.75 * 16e9
+
+
+@pytest.mark.parametrize(
+    ("rows", "used", "each"), [(1, 1, 1), (4, 4, 1), (5, 3, 2), (7, 4, 2), (9, 3, 3)]
+)
+def test_no_more_devices_are_used_than_help(rows, used, each, monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda: list("abcd"))
+    spread = Spread.over_devices(rows, None)
+    assert (len(spread.devices), spread.rows_each) == (used, each)
+
+
+def test_uneven_seeds_on_several_devices_resume_on_another_number(tiny_run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemError):
+        crash_after_a_save(patch, lambda driver, steps: steps == 1536)
+        train(out=tmp_path, checkpoint_seconds=0, quiet=True, **TINY | {"seeds": 3})
+    command = [
+        sys.executable,
+        "-m",
+        "jromance.train",
+        *TINY_FLAGS,
+        "--seeds",
+        "3",
+        "--out",
+        tmp_path,
+    ]
+    done = subprocess.run(
+        command, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, capture_output=True, text=True
+    )
+    assert "Resuming from step 1,536" in done.stderr
+    assert done.returncode == 0, done.stderr
+    pair = Saved.load(tiny_run).arrays
+    for name, values in Saved.load(tmp_path).arrays.items():
+        assert len(values) == (1 if name == "steps" else 3)
+        np.testing.assert_allclose(values[:2], pair[name], atol=2e-4, err_msg=name)
+    assert {row["seed"] for row in json.loads((tmp_path / "results.json").read_text())} == {0, 1, 2}
+
+
+def test_compiled_programs_are_kept_by_default(tmp_path):
+    environment = {name: one for name, one in os.environ.items() if not name.startswith("JAX_")}
+    code = (
+        "import jax; from jromance.compiling import jit; jax.jit(lambda: 0)();"
+        "program = jit(lambda x: x + 1);"
+        "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); program(1)"
+    )
+    homes = {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment | homes, check=True)
+    assert list(tmp_path.rglob("jromance/*cache"))

@@ -1,0 +1,104 @@
+import pandas as pd
+import pytest
+
+from experiments import pages
+from experiments.__main__ import EXPERIMENTS, main
+from experiments.comparing import PAPERS, beside_the_papers
+from experiments.scheduling import Choices, Workshop
+from jromance import cli
+from jromance.runs.cluster import Cluster
+
+
+def command(*words):
+    return cli.run(main, [str(word) for word in words])
+
+
+def test_a_dry_run_gives_the_cost_and_writes_nothing(tmp_path, capsys):
+    words = "romao-table-1", "--maps", "3m", "--seeds", 2, "--out", tmp_path / "new", "--dry-run"
+    assert command(*words) == 0
+    # Two seeds of a start of 1.47M steps and four methods of 4.19M; each method has one test.
+    assert "0 of 9 jobs are finished. The rest take up to 36.5M steps" in capsys.readouterr().out
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("options", [[], ["--family", "smax"], ["--preset", "paper"]])
+def test_all_can_be_planned(tmp_path, options):
+    assert command("all", *options, "--out", tmp_path, "--dry-run") == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["romance-table-9"], "did you mean 'romance-table-"),
+        (["romance-table-1", "--maps", "2s3y"], "did you mean '2s3z'"),
+        (["romance-table-1", "--teams", "rapp"], "did you mean 'rap'"),
+        (["romance-table-1", "--family", "smax", "--maps", "MMM"], "no such teams on such maps"),
+        (["romance-table-1", "--seeds", "0"], "seeds cannot be 0"),
+    ],
+)
+def test_bad_input_gets_one_line(words, message, tmp_path, capsys):
+    assert command(*words, "--out", tmp_path) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_methods_share_a_start_and_test_attackers_come_from_other_seeds(tmp_path):
+    shop = Workshop(Choices(tmp_path), "smac-sim/2s3z")
+    for name in ("romance-table-1", "romance-budget"):
+        list(shop.schedule(EXPERIMENTS[name]))
+    hardened = [values for values in shop._teams.values() if "init" in values]
+    assert len(hardened) == 5 + 4  # Budget 8 is Table 1's ROMANCE.
+    assert len({(values["init"], values["log.attack"]) for values in hardened}) == 1
+    assert shop._teams[tmp_path / "smac-sim-2s3z/unseen/team"]["first_seed"] == 1000
+    assert max(len(step.task.folders) for step in shop.tasks()) == 5
+
+
+def test_the_papers_figure_stands_beside_ours_but_not_beside_smax():
+    common = {"team": "romance", "attack": "unseen", "budget": 8, "radius": None, "mean_return": 1}
+    rows = pd.DataFrame([common | {"win_rate": rate} for rate in (0.8, 0.9)]).astype(
+        {"radius": float}
+    )
+    assert beside_the_papers(rows.assign(env="smac-sim/2s3z"), ["rap", "wall"]) == [
+        ["win %", "unseen"],
+        ["rap", "[64.1]"],
+        ["wall", ""],
+        ["romance", "85.0 ± 63.5, n=2 [81.6]"],
+    ]
+    assert beside_the_papers(rows.assign(env="smax/2s3z"))[1] == ["romance", "85.0 ± 63.5, n=2"]
+
+
+def test_each_published_figure_belongs_to_a_declared_team():
+    declared = {label for experiment in EXPERIMENTS.values() for label in experiment.teams}
+    assert {team for path in PAPERS.glob("*.csv") for team in pd.read_csv(path).team} <= declared
+
+
+@pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
+def test_the_docs_tables_are_those_of_the_results(page):
+    text = page.read_text(encoding="utf-8")
+    assert pages.TABLE.search(text)
+    assert pages.rebuilt(text) == text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_experiment_runs_at_smoke_size(name, tmp_path_factory, monkeypatch, capsys):
+    def in_this_process(cluster, tasks, root):
+        """Which saves starting JAX for each task; the launcher has tests of its own."""
+        waiting = [task for task in tasks if not task.is_finished]
+        while waiting:
+            task = next(
+                one for one in waiting if all((need / "result").exists() for need in one.needs)
+            )
+            task.call()
+            waiting.remove(task)
+
+    monkeypatch.setattr(Cluster, "run", in_this_process)
+    out = tmp_path_factory.getbasetemp() / "papers"
+    assert (
+        command(name, "--maps", "games:Bridge", "--preset", "smoke", "--seeds", 1, "--out", out)
+        == 0
+    )
+    rows = pd.read_csv(out / "reports" / name / "results.csv")
+    assert set(rows.team) == set(EXPERIMENTS[name].teams)
+    assert EXPERIMENTS[name].title in (out / "reports" / name / "index.html").read_text(
+        encoding="utf-8"
+    ).replace("&#39;", "'")
