@@ -1,6 +1,6 @@
 """Per-seed figures with their provenance, and tables of them beside the papers'."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -52,11 +52,8 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
             "jax": manifest.versions["jax"],
             "device": manifest.device,
         }
-        for row in _rows(Run.of(folder)):
-            if row["attack"] in (cell.shows if cell.shows is not None else [row["attack"]]):
-                rows.append(
-                    row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix}
-                )
+        for row in _rows(Run.of(folder), cell.shows):
+            rows.append(row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix})
     kinds = dict.fromkeys(("budget", "search_steps", "steps"), "Int64")
     return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
 
@@ -87,18 +84,17 @@ def beside_the_papers(rows: pd.DataFrame, teams: Iterable[str] = ()) -> list[lis
     return [["win %" if can_win else "return", *heading], *lines]
 
 
-def _rows(run: Run) -> Iterator[dict]:
-    final = [row for row in run.results if row.get("team") != "before"]
-    yield from final
-    attackers = pd.DataFrame(
-        run.table("attackers"), columns=["seed", "place", "win_rate", "mean_return"]
-    )
-    for row in (row for row in final if row["attack"] == "fresh"):
-        best = attackers[(attackers.seed == row["seed"]) & (attackers.place < 5)]
-        means = (
-            best[["win_rate", "mean_return"]].astype(float).mean().to_dict() if len(best) else {}
-        )
-        yield row | means | {"attack": "five best"}
+def _rows(run: Run, shows: Sequence[str] | None) -> Iterator[dict]:
+    for row in (row for row in run.results if row.get("team") != "before"):
+        if shows is None or row["attack"] in shows:
+            yield row
+        if shows and "five best" in shows and row["attack"] == "fresh":
+            # The random generator saves none: its one attack stands for them.
+            wins, returns = (
+                row.get("saved_win_rate", row["win_rate"]),
+                row.get("saved_return", row["mean_return"]),
+            )
+            yield row | {"attack": "five best", "win_rate": wins, "mean_return": returns}
 
 
 def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
@@ -106,7 +102,7 @@ def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
         return
     chosen = {
         name: settings[name]
-        for name in ("env", "preset", "method", "generator")
+        for name in ("env", "preset", "method", "attack", "generator")
         if name in settings
     }
     usual = flatten(resolve(model, {}, chosen).model_dump())

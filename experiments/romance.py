@@ -28,7 +28,8 @@ EXPERIMENTS = {
         "Table 1, with WALL, Wolfpack and fresh attackers",
         MAPS,
         methods(*NAMES, "wall"),
-        (Test((*SETTINGS, "authors")),),
+        # On 2s3z, 14 forced actions are the two waves of Wolfpack's own tests.
+        (Test((*SETTINGS, "authors")), Test(("wolfpack",), budget=14)),
         {"": Audit(SEARCH, ("wolfpack", "fresh"))},
     ),
     "romance-table-2": Experiment(

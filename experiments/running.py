@@ -12,7 +12,7 @@ from jromance.analysis.page import Aside
 from jromance.api import InputError, report
 from jromance.errors import nearest
 from jromance.paths import write_whole
-from jromance.runs.cluster import Cluster, are_finished
+from jromance.runs.cluster import Cluster, JobsFailedError, are_finished
 from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
 from jromance_envs import EnvError
@@ -48,7 +48,17 @@ def reproduce(
     print(_cost(steps), flush=True)
     if dry_run:
         return
-    launcher.run([step.task for step in steps], out)
+    try:
+        launcher.run([step.task for step in steps], out)
+    except JobsFailedError:
+        _report_all(experiments, cells, out)
+        raise
+    _report_all(experiments, cells, out)
+
+
+def _report_all(
+    experiments: Mapping[str, Experiment], cells: Mapping[str, list[Cell]], out: Path
+) -> None:
     for name, own in cells.items():
         if finished := [cell for cell in own if are_finished([cell.folder])]:
             _report(experiments[name], finished, out / "reports" / name)

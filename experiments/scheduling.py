@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from experiments.declaring import Audit, Experiment, Settings, Test
 from jromance.api import audit, defend, evaluate
 from jromance.runs.cluster import Task, are_finished
+from jromance.runs.folder import MANIFEST, open_folder
 from jromance.runs.launching import Options
 from jromance.runs.sweeping import spelt, train_together
 from jromance.settings.reading import flatten
@@ -142,6 +143,12 @@ class Workshop:
         # Every method starts from the same teams, so a start with more seeds serves too.
         home = self.root / self._slug(learner)
         start_seeds = max(seeds, _most_seeds(home))
+        if (folder / MANIFEST).exists():  # A team that has begun keeps its start and its log.
+            begun = open_folder(folder).manifest.settings
+            start_seeds = _seeds_of(Path(begun["init"])) or start_seeds
+            if has_curve and "log.attack" not in begun:
+                print(f"{folder} was trained with no curve under unseen attackers.")
+            has_curve = "log.attack" in begun
         start = self._team(learner, home / f"seeds-{start_seeds}" / "team", start_seeds)
         values = self._common(settings | {"init": str(start), "seeds": seeds, "first_seed": 0})
         values |= usable(TrainSettings, SMOKE_TRAINING | values) if self.is_smoke else {}
@@ -205,6 +212,10 @@ def _test(
     evaluate(team, attacks, defense=fitting is not None, out=out, **given)
 
 
+def _seeds_of(team: Path) -> int:
+    count = team.parent.name.removeprefix("seeds-")
+    return int(count) if count.isdecimal() else 0
+
+
 def _most_seeds(home: Path) -> int:
-    finished = (one for one in home.glob("seeds-*") if are_finished([one / "team"]))
-    return max((int(one.name.removeprefix("seeds-")) for one in finished), default=0)
+    return max((_seeds_of(team) for team in home.glob("*/team") if are_finished([team])), default=0)

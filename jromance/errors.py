@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -13,7 +14,11 @@ class UnplayableError(InputError):
 
 
 class DivergedError(FloatingPointError):
-    """Training produced a NaN or an infinity."""
+    """Training produced a NaN or an infinity, in the run at `folder` if it has one."""
+
+    def __init__(self, message: str, folder: Path | None = None) -> None:
+        super().__init__(message)
+        self.folder = folder
 
 
 class Stopped(KeyboardInterrupt):

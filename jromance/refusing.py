@@ -20,7 +20,7 @@ def refuse_early(
         if issubclass(model, RunSettings):
             values = read_given(model, others.get("config"), values)
         validate(model, values)
-    paths = [others.get("team"), *others.get("teams", ()), *others.get("folders", ())]
+    paths = [others.get("team"), *others.get("sides", ()), *others.get("folders", ())]
     for path in filter(None, paths):
         if not (is_import_name(path) or user_path(path).exists()):
             raise InputError(f"{user_path(path)} does not exist")

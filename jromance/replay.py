@@ -10,7 +10,7 @@ from jromance.settings.schema import ReplaySettings
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("replay", __doc__)
     parser.usage = "%(prog)s TEAM [TEAM ...] [options]"
-    parser.add_argument("teams", nargs="+", metavar="TEAM", help=cli.TEAM_HELP)
+    parser.add_argument("sides", nargs="+", metavar="TEAM", help=cli.TEAM_HELP)
     parser.add_argument("--attack", metavar="A", help=f"{cli.ATTACK_HELP} (none)")
     parser.add_argument("--out", metavar="FILE.gif", help="A new file under runs/ if not given.")
     parser.add_settings(ReplaySettings)
@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from jromance.runs.replaying import replay
 
-    print(replay(*given.pop("teams"), **given))
+    print(replay(*given.pop("sides"), **given))
 
 
 if __name__ == "__main__":

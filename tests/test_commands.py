@@ -114,10 +114,11 @@ def test_help(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", ["smax/3m", "predator-prey", "smac-sim/3m"])
-def test_every_command_runs_on_the_built_in_environments(tmp_path, env):
+@pytest.mark.parametrize(("env", "kind"), [("smax/3m", "both"), ("predator-prey", "actions")])
+def test_every_command_runs_on_the_built_in_environments(tmp_path, env, kind):
+    """The manual's walkthrough does the same on smac-sim."""
     module("train", "--env", env, "--preset", "smoke", "--out", "team", cwd=tmp_path)
-    module("audit", "team", "--preset", "smoke", "--out", "audit", cwd=tmp_path)
+    module("audit", "team", "--kind", kind, "--preset", "smoke", "--out", "audit", cwd=tmp_path)
     (row,) = json.loads(
         module("evaluate", "team", "--attack", "audit", "--episodes", 9, "--json", cwd=tmp_path)
     )

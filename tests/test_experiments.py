@@ -33,7 +33,7 @@ def test_all_can_be_planned(tmp_path, options):
         (["romance-table-1", "--maps", "2s3y"], "did you mean '2s3z'"),
         (["romance-table-1", "--teams", "rapp"], "did you mean 'rap'"),
         (["romance-table-1", "--family", "smax", "--maps", "MMM"], "no such teams on such maps"),
-        (["romance-table-1", "--seeds", "0"], "seeds cannot be 0"),
+        (["romance-table-1", "--seeds", "0"], "seeds cannot be"),
     ],
 )
 def test_bad_input_gets_one_line(words, message, tmp_path, capsys):

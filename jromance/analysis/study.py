@@ -10,7 +10,7 @@ from jromance.analysis.terminal import search_ending
 
 @dataclass(frozen=True)
 class Study:
-    """Every frame has the columns `method`, which labels a kind of team, `seed` and `run`."""
+    """Every frame has the columns `method`, which labels a kind of team, and `run`."""
 
     env: str
     can_win: bool
@@ -21,6 +21,7 @@ class Study:
     episodes: pd.DataFrame
     metrics: pd.DataFrame
     attackers: pd.DataFrame
+    skipped: pd.DataFrame
 
     @property
     def methods(self) -> list[str]:
@@ -43,6 +44,8 @@ class Study:
         if counts.nunique() > 1:
             listed = (f"{method} has {count}" for method, count in counts.items())
             yield f"Missing seeds: {'; '.join(listed)}."
+        for row in self.skipped.drop_duplicates(["method", "attack"]).itertuples():
+            yield f"{row.method} was not tested under {row.attack}: {row.reason}."
         for method, rows in by_method:
             for (attack, *_), cell in rows.groupby(
                 ["attack", "budget", "radius"], sort=False, dropna=False

@@ -7,7 +7,7 @@ import pandas as pd
 from jromance.analysis.drawing import score
 from jromance.analysis.statistics import FEWEST_TO_TEST, half_width, rank_sum_mark
 from jromance.analysis.study import Study
-from jromance.analysis.worst import LIMITS, limit_text, worst_cases
+from jromance.analysis.worst import LIMITS, limit_text, with_smaller_limits, worst_cases
 
 PAPERS_METHODS = ("romance", "romao")
 
@@ -38,30 +38,32 @@ class Table(NamedTuple):
 
 def tables(study: Study, reference: str | None = None) -> list[Table]:
     """The worst cases, then the attacks of each kind. Wins come before returns."""
-    rows = study.results
-    is_attacked = rows.attack != "none"
-    is_on_observations = rows.radius.notna() & rows.budget.isna()
-    # Only an audit has looked for the worst case. Anywhere else, it would flatter.
-    is_audited = rows.groupby(["method", "seed", *LIMITS], dropna=False).is_audit.transform("any")
-    worst = worst_cases(rows[is_audited], ["method", "seed"]).assign(attack="worst")
-    parts = {
-        "Worst case": worst,
-        "Attacks on actions": rows[is_attacked & ~is_on_observations],
-        "Attacks on observations": rows[is_on_observations],
-    }
-    clean = rows[~is_attacked]
-    parts = {title: part for title, part in parts.items() if len(part)} or {"No attack": clean[:0]}
     return [
-        _table(
-            study,
-            title,
-            pd.concat([clean[clean.method.isin(part.method) | part.empty], part]),
-            is_wins,
-            reference,
-        )
+        _table(study, title, rows, is_wins, reference)
         for is_wins in ([True, False] if study.can_win else [False])
-        for title, part in parts.items()
+        for title, rows in _parts(study, "win_rate" if is_wins else "mean_return").items()
     ]
+
+
+def _parts(study: Study, measure: str) -> dict[str, pd.DataFrame]:
+    rows, per = study.results, ["method", "seed"]
+    clean, attacked = rows[rows.attack == "none"], rows[rows.attack != "none"]
+    is_on_observations = attacked.radius.notna() & attacked.budget.isna()
+    # Only an audit has looked for the worst case. Anywhere else, it would flatter.
+    is_audited = attacked.groupby(["method", "seed", *LIMITS], dropna=False).is_audit.transform(
+        "any"
+    )
+    candidates = with_smaller_limits(attacked.loc[is_audited.astype(bool)], study.sweep, per)
+    parts = {
+        "Worst case": worst_cases(candidates, per, measure).assign(attack="worst"),
+        "Attacks on actions": attacked[~is_on_observations],
+        "Attacks on observations": attacked[is_on_observations],
+    }
+    return {
+        title: pd.concat([clean[clean.method.isin(part.method)], part])
+        for title, part in parts.items()
+        if len(part)
+    } or {"No attack": clean}
 
 
 def _table(

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jromance.analysis.statistics import mean_and_interval
-from jromance.analysis.worst import LIMITS, limit_text, worst_cases
+from jromance.analysis.worst import LIMITS, limit_text, with_smaller_limits, worst_cases
 
 Rows = list[dict[str, Any]]
 
@@ -31,7 +31,9 @@ def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Tabl
     """The worst cases first, then every attack, the sweeps, and how the searches ended."""
     frame, scores = _frame(rows)
     worst = _table(f"Worst case on {env}", ["within", "attack"], scores)
-    for limits, group in worst_cases(frame, ["seed"]).groupby(LIMITS, dropna=False):
+    swept = _frame(sweep + rows)[0]
+    candidates = with_smaller_limits(frame, swept[: len(sweep)], ["seed"])
+    for limits, group in worst_cases(candidates, ["seed"]).groupby(LIMITS, dropna=False):
         names = Text(", ".join(group.attack.unique()))
         worst.add_row(
             limit_text(*limits),
@@ -39,7 +41,6 @@ def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Tabl
             *(mean_and_interval(group[score]) for score in scores),
         )
     blocks: list[Table | Text] = [worst, results_table(rows, "Every attack")]
-    swept = _frame(sweep + rows)[0]
     for limit in (name for name in LIMITS if any(row[name] is not None for row in sweep)):
         means = swept.pivot_table(scores[0], "attack", limit, sort=False).sort_index(axis=1)
         table = _table(

@@ -69,10 +69,6 @@ def plan_audit(team: Any, attacks: Attacks, given: Values) -> Plan:
         skipped[FRESH["actions"]] = reason
         stages.pop("actions", None)
     further = finder.find(attacks)
-    if taken := further.keys() & FRESH.values():
-        raise InputError(
-            f"{min(taken)} is what an audit calls its own attackers; name it ./{min(taken)}"
-        )
     return Plan(
         kind="audit",
         title="audit",
@@ -86,6 +82,8 @@ def plan_audit(team: Any, attacks: Attacks, given: Values) -> Plan:
         opponents=opponents | further,
         team_digest=one.digest,
         subject=one.subject,
-        further_attacks=", ".join(name for name in further if name not in opponents),
+        further_attacks=finder.identities(
+            {name: further[name] for name in further if name not in opponents}
+        ),
         skipped=skipped,
     )

@@ -1,10 +1,13 @@
 """Whether a user's policy or attack keeps its contract, and whether an attack can be played."""
 
 import dataclasses
+import functools
+import re
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import NO_ATTACK, Attack, Need, Perturbation, Scene
@@ -12,7 +15,8 @@ from jromance.attacks.learned import feature_size
 from jromance.errors import InputError, UnplayableError
 from jromance.learners.policy import NO_ACTION, Decision, Policy, View
 from jromance.learners.team import AnyTeam, Team
-from jromance.rollout import Arena, Sides
+from jromance.rollout import Arena, Frame, Sides
+from jromance.runs.checkpoints import digest, to_arrays
 from jromance_envs import Env, HostedEnv
 from jromance_envs.checker import layout
 
@@ -33,7 +37,6 @@ def check_policy(env: Env, policy: Policy, params: Any) -> None:
 
 def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
     """The same for an attack. `UnplayableError` says what the team or the game lacks."""
-    key = jax.random.key(0)
     for need in attack.needs:
         if not _has(need, env, team):
             owner = (
@@ -42,20 +45,34 @@ def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
                 else "the policy has none"
             )
             raise UnplayableError(f"it needs {need}, and {owner}")
-    if isinstance(team, Team) and type(attack).__module__.startswith("jromance."):
+    if isinstance(team, Team) and is_built_in(attack):
         return
-    arena = Arena(env, team.policy, _Checked(attack) if attack is not NO_ATTACK else attack)
+    before, after = jax.eval_shape(functools.partial(_first_step, env, team, _Checked(attack)))
+    _require(
+        layout(before.attack_carry) == layout(after.attack_carry),
+        "attack",
+        "its carry changes shape or dtype",
+    )
 
-    def first_step() -> Any:
-        make = getattr(attack, "init_params", None)
-        sides = Sides(
-            team.init_params(key), make and make(key, feature_size(env)), jnp.int32(1), 1.0
-        )
-        game = arena.start(sides, key)
-        return game.frame.attack_carry, arena.step(sides, game, key).frame.attack_carry
 
-    before, after = jax.eval_shape(first_step)
-    _require(layout(before) == layout(after), "attack", "its carry changes shape or dtype")
+def fingerprint(env: Env, team: AnyTeam, attack: Attack = NO_ATTACK) -> str:
+    """A digest of all that a step computes. It changes with a user's code, not just its name."""
+    traced = jax.make_jaxpr(functools.partial(_first_step, env, team, attack))()
+    text = re.sub(r"0x[0-9a-f]+", "", str(traced))
+    numbers = [one for one in traced.consts if not jnp.issubdtype(one.dtype, jax.dtypes.prng_key)]
+    return digest(to_arrays([np.frombuffer(text.encode(), np.uint8), *numbers], ""))
+
+
+def is_built_in(attack: Attack) -> bool:
+    return type(attack).__module__.startswith("jromance.")
+
+
+def _first_step(env: Env, team: AnyTeam, attack: Attack) -> tuple[Frame, Frame]:
+    arena, key = Arena(env, team.policy, attack), jax.random.key(0)
+    make = getattr(attack.attack if isinstance(attack, _Checked) else attack, "init_params", None)
+    sides = Sides(team.init_params(key), make and make(key, feature_size(env)), jnp.int32(1), 1.0)
+    game = arena.start(sides, key)
+    return game.frame, arena.step(sides, game, key).frame
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,10 @@ A_YEAR_IN_MINUTES = 365 * 24 * 60
 SLURM_DEFAULTS = {"time": 240, "cpus_per_task": 4, "mem": "16G", "job_name": "jromance"}
 
 
+class JobsFailedError(OSError):
+    """Some jobs failed, after all the others had run."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Task:
     """Work that resumes when it is called again, and is quick once its `folders` are finished."""
@@ -98,7 +102,7 @@ class Cluster:
                 job.cancel(check=False)
         if failures or waiting:
             unstarted = f"; {len(waiting)} could not start" if waiting else ""
-            raise OSError(
+            raise JobsFailedError(
                 f"{len(failures)} of the jobs failed{unstarted}. {'; '.join(failures[:3])}"
             )
 

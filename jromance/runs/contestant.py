@@ -9,6 +9,7 @@ from jromance.errors import InputError
 from jromance.learners.team import AnyTeam
 from jromance.paths import is_import_name, user_path
 from jromance.referee import Limits, Opponent
+from jromance.runs.checking import fingerprint
 from jromance.runs.folder import Subject
 from jromance.runs.imported import Imported, load_team
 from jromance.runs.opponents import Finder
@@ -56,7 +57,9 @@ class Contestant:
     def digest(self) -> str:
         source = self.source
         return (
-            source.digest_with(self.params) if isinstance(source, OwnPolicy) else source.team_digest
+            fingerprint(self.env, self.team)
+            if isinstance(source, OwnPolicy)
+            else source.team_digest
         )
 
     @property

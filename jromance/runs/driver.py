@@ -96,7 +96,8 @@ class Driver:
                     else f"{book.folder.path} had no checkpoint yet"
                 )
                 raise DivergedError(
-                    f"seed {seeds} gave a NaN or an infinity by step {steps:,}; {kept}"
+                    f"seed {seeds} gave a NaN or an infinity by step {steps:,}; {kept}",
+                    book.folder.path,
                 )
 
     def _restore(self, program: Program) -> StageState:

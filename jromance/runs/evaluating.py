@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-import jax
-
 from jromance.learners.policy import Policy
 from jromance.paths import PathLike
-from jromance.referee import Opponent, Referee
+from jromance.referee import Referee
 from jromance.runs import checkpoints, machine
 from jromance.runs.contestant import Contestant
 from jromance.runs.defending import defended
@@ -69,8 +67,10 @@ def evaluate(
         return Rows(examine(), one.env_name)
     chosen = {
         "episodes": settings.episodes,
-        "attacks": ", ".join(_identity(*pair) for pair in opponents.items()),
-        "defense": _short_digest(params[1]) if defense else False,
+        "attacks": one.finder.identities(opponents),
+        "defense": checkpoints.digest(checkpoints.to_arrays(params[1], ""))[:12]
+        if defense
+        else False,
     }
     manifest = Manifest(
         kind="evaluation",
@@ -85,11 +85,3 @@ def evaluate(
             examine()
             finish(folder, examiner.outcome(pack(None, {}, 0)))
         return Rows(Run.of(folder).results, one.env_name)
-
-
-def _identity(name: str, opponent: Opponent) -> str:
-    return f"{name} ({_short_digest(opponent.roster)})" if opponent.roster else name
-
-
-def _short_digest(tree: Any) -> str:
-    return checkpoints.digest(checkpoints.to_arrays(jax.device_get(tree), ""))[:12]

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from jromance.errors import InputError
 from jromance.paths import PathLike, user_path, write_whole
 from jromance.settings.presets import Values
-from jromance.settings.reading import nest
+from jromance.settings.reading import ENV_OPTIONS, nest
 
 FORMAT_VERSION = 2
 HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
@@ -144,11 +144,16 @@ def require_same(folder: RunFolder, wanted: Manifest) -> None:
     found = folder.manifest
     if found.kind != wanted.kind:
         raise InputError(f"{folder.path} holds {HOLDS[found.kind]}; choose another --out")
+    # A default that a later release added is no difference, but an environment's option is.
+    options = {
+        name: None for name in found.settings | wanted.settings if name.startswith(ENV_OPTIONS)
+    }
+    theirs, ours = options | found.settings, options | wanted.settings
     differences = [
-        f"{name} is {found.settings[name]!r} there and {value!r} here"
-        for name, value in wanted.settings.items()
-        # The digest identifies the starting team, wherever it now lies.
-        if name != "init" and found.settings.get(name, value) != value
+        f"{name} is {theirs[name]!r} there and {ours[name]!r} here"
+        for name in wanted.settings | options
+        # Digests identify the starting team and the attackers, wherever they now lie.
+        if name not in ("init", "log.attack") and theirs.get(name, ours[name]) != ours[name]
     ]
     if found.further_attacks != wanted.further_attacks:
         differences.append(f"its further attacks are {found.further_attacks or 'none'}")
@@ -161,4 +166,9 @@ def require_same(folder: RunFolder, wanted: Manifest) -> None:
         raise InputError(
             f"{folder.path} holds another run: {'; '.join(differences[:3])}{more}. "
             "Choose another --out, or repeat its settings"
+            + (
+                ""
+                if found.kind == "evaluation"
+                else f" with --config {folder.path / 'config.toml'}"
+            )
         )

@@ -83,6 +83,9 @@ def studies(sources: Sequence[Source]) -> Iterator[Study]:
         frames = [_frames(source) for source in own]
         joined = {name: _joined(one[name] for one in frames) for name in frames[0]}
         results, sweep = (_one_per_cell(joined.pop(name)) for name in ("results", "sweep"))
+        # A copy of a run is no further seed, and of two searches one curve is drawn.
+        curve = joined["metrics"].groupby(["method", "seed", "stage", "attack"], dropna=False).run
+        joined["metrics"] = joined["metrics"][curve.transform("first") == joined["metrics"].run]
         spec = own[0].folder.manifest.env_spec
         yield Study(env, spec["can_win"], spec["max_steps"], results, sweep, **joined)
 
@@ -109,9 +112,12 @@ def _frames(source: Source) -> dict[str, pd.DataFrame]:
             "metrics": pd.DataFrame(columns=metrics.COLUMNS)
             if kind == "evaluation"
             else run.metrics,
+            "skipped": pd.DataFrame(run.table("skipped"), columns=["attack", "reason"]),
             "attackers": pd.DataFrame(run.table("attackers"), columns=ATTACKER_COLUMNS),
         }
         frames["metrics"] = frames["metrics"].astype({"seed": int, "steps": int})
+        if frames["results"].empty:
+            raise ValueError("rows are missing")
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"{run.path} has a missing or damaged table: {error}") from None
     searches = {"search": "fresh", "search-obs": FRESH["observations"]}

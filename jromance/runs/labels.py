@@ -22,7 +22,19 @@ def env_labels(manifests: Sequence[Manifest]) -> list[str]:
         }
         for one in manifests
     ]
-    labels = _told_apart(names, names, facts)
+    # An option that only some give was None for the rest.
+    unset = {
+        name: {
+            option: None
+            for other, own in zip(names, facts, strict=True)
+            if other == name
+            for option in own
+        }
+        for name in names
+    }
+    labels = _told_apart(
+        names, names, [unset[name] | own for name, own in zip(names, facts, strict=True)]
+    )
     return _told_apart(labels, labels, [one.env_spec for one in manifests])
 
 

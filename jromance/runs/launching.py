@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from jromance.errors import InputError, Stopped
+from jromance.errors import DivergedError, InputError, Stopped
 from jromance.paths import PathLike
 from jromance.runs import checkpoints, groups
 from jromance.runs.driver import Driver
@@ -60,11 +61,25 @@ def launch(
         rows = min(most_rows, len(lead.seeds) * len(plans))
         require_games(lead.env, rows, f"{stage.section}.envs", stage.settings.envs)
 
+    diverged: list[DivergedError] = []
+
     def run_together(jobs: list[Job]) -> None:
         batch = [job.plan for job in jobs]
         monitor.say(footprint.describe(sum(len(plan.seeds) for plan in batch)))
         is_whole = len(batch) == len(plans) and batch[0].seeds == lead.seeds
-        _run(jobs, programs if is_whole else _programs(batch), options, monitor)
+        try:
+            _run(jobs, programs if is_whole else _programs(batch), options, monitor)
+        except DivergedError as error:
+            diverged.append(error)
+            if others := [job for job in jobs if job.folder.path != error.folder]:
+                run_together(others)  # They go on from their last checkpoint.
+
+    def run_group(plan: Plan, path: Path) -> bool:
+        monitor.say(f"Group: {_seed_range(plan.seeds)}")
+        with claim_folder(path, plan.label, plan.manifest()) as part:
+            if not part.is_finished:
+                run_together([Job(plan, part)])
+            return part.is_finished
 
     with playing(lead.env), contextlib.ExitStack() as stack:
         jobs = [
@@ -81,13 +96,8 @@ def launch(
                     latest = checkpoints.latest(job.folder.checkpoints)
                     by_step.setdefault(latest.name if latest else "", []).append(job)
                     continue
-                for path, seeds in parts.items():
-                    monitor.say(f"Group: {_seed_range(seeds)}")
-                    plan = job.plan.for_seeds(seeds)
-                    with claim_folder(path, plan.label, plan.manifest()) as part:
-                        if not part.is_finished:
-                            run_together([Job(plan, part)])
-                groups.merge(job.folder, list(parts))
+                if all(run_group(job.plan.for_seeds(seeds), path) for path, seeds in parts.items()):
+                    groups.merge(job.folder, list(parts))
             size = max(most_rows // len(lead.seeds), 1)
             for level in by_step.values():
                 for first in range(0, len(level), size):
@@ -97,6 +107,8 @@ def launch(
             raise Stopped(
                 f"{stop}; repeat the command{where} to resume", stop.signal_number
             ) from None
+        if diverged:
+            raise diverged[0]
         for job in jobs:
             groups.tidy(job.folder)
         return [tidy(job.folder) for job in jobs]

@@ -1,19 +1,23 @@
 """From what users name as attacks to opponents that the referee can play."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from jromance.attacks.base import Attack
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.noise import MODES
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.errors import InputError, UnplayableError, nearest
 from jromance.learners.team import AnyTeam
+from jromance.methods.base import Roster
 from jromance.paths import is_import_name, user_path
 from jromance.referee import Opponent
 from jromance.runs import own
-from jromance.runs.checking import check_attack
+from jromance.runs.checking import check_attack, fingerprint, is_built_in
+from jromance.runs.checkpoints import digest, to_arrays
 from jromance.runs.environments import require_made_for
 from jromance.runs.imported import imported_opponent, is_pymarl
 from jromance.runs.saved import Saved
@@ -21,6 +25,7 @@ from jromance.settings.schema import Kind
 from jromance_envs import Env
 
 NAMES = (*FIXED_ATTACKS, "wolfpack")
+LEARNED = re.compile(r"own|fresh(-(obs|ega-no-prior|pba|ata|random))?")  # As runs name their own.
 QUICK_ATTACKS: dict[Kind, tuple[str, ...]] = {"actions": ("random",), "observations": (*MODES,)}
 Attacks = Any
 """One attack, a list of them, or a mapping from the names that rows should give them."""
@@ -47,6 +52,20 @@ class Finder:
                 opponents[f"{name} (observations)" if index else name] = opponent
         return opponents
 
+    def identities(self, opponents: Mapping[str, Opponent]) -> str:
+        """What tells these opponents from others, wherever their files lie."""
+
+        def identity(name: str, attack: Attack, roster: Roster | None) -> str:
+            if roster is not None:
+                return f"attackers {digest(to_arrays(roster, ''))[:12]}"
+            return (
+                name
+                if is_built_in(attack)
+                else f"{name} {fingerprint(self.env, self.team, attack)[:12]}"
+            )
+
+        return ", ".join(identity(name, *opponent) for name, opponent in opponents.items())
+
     def _opponents(self, attack: Any) -> list[Opponent]:
         if not isinstance(attack, str) or is_import_name(attack):
             return [Opponent(own.load_attack(attack, self.env))]
@@ -70,7 +89,11 @@ class Finder:
 
 def _by_name(attacks: Attacks) -> dict[str, Any]:
     if isinstance(attacks, Mapping):
-        return {str(name): _tidied(attack) for name, attack in attacks.items()}
+        named = {str(name): _tidied(attack) for name, attack in attacks.items()}
+        for name, attack in named.items():
+            if (name in NAMES and attack != name) or LEARNED.fullmatch(name):
+                raise InputError(f"{name!r} is the name of another attack; choose a new one")
+        return named
     found: dict[str, Any] = {}
     for attack in map(_tidied, attacks if isinstance(attacks, list | tuple) else [attacks]):
         name = own.label(attack)
@@ -81,7 +104,11 @@ def _by_name(attacks: Attacks) -> dict[str, Any]:
 
 
 def _tidied(attack: Any) -> Any:
-    if isinstance(attack, os.PathLike):
-        typed = os.fspath(attack)
-        return f"./{typed}" if typed.lower() in NAMES else typed  # Such as a run called "random".
-    return attack.lower() if isinstance(attack, str) and attack.lower() in NAMES else attack
+    """A folder whose name is taken, such as a run called "random", goes by ./random."""
+    if isinstance(attack, str) and attack.lower() in NAMES:
+        return attack.lower()
+    if not isinstance(attack, str | os.PathLike):
+        return attack
+    typed = os.fspath(attack)
+    is_taken = typed.lower() in NAMES or LEARNED.fullmatch(typed)
+    return f"./{typed}" if is_taken and user_path(typed).exists() else typed

@@ -13,17 +13,25 @@ import numpy as np
 from jromance.attacks.base import Attack
 from jromance.errors import InputError
 from jromance.learners.team import OwnTeam
-from jromance.runs import checkpoints
 from jromance.runs.checking import check_policy
 from jromance.runs.outsider import Outsider
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
 from jromance_envs import Env, EnvError, catalog
 
+PLAIN = bool | int | float | str
+
 
 def label(thing: Any) -> str:
-    kind = thing if isinstance(thing, type) else type(thing)
-    return thing if isinstance(thing, str) else kind.__name__
+    """Such as `Ambush(start=3)`."""
+    if isinstance(thing, str | type):
+        return thing if isinstance(thing, str) else thing.__name__
+    plain = [
+        f"{name}={one!r}"
+        for name, one in getattr(thing, "__dict__", {}).items()
+        if isinstance(one, PLAIN) and not name.startswith("_")
+    ]
+    return type(thing).__name__ + (f"({', '.join(plain)})" if plain else "")
 
 
 def load_attack(thing: Any, env: Env) -> Attack:
@@ -53,10 +61,6 @@ class OwnPolicy(Outsider):
         check_policy(env, team.policy, params)
         return team, jax.tree.map(lambda leaf: np.asarray(leaf)[None], params)
 
-    def digest_with(self, params: Any) -> str:
-        name = np.frombuffer(label(self.thing).encode(), np.uint8)
-        return checkpoints.digest(checkpoints.to_arrays(params, "team") | {"name": name})
-
 
 def named(given: Values) -> Values:
     """`given`, with any environment or attack object replaced by a name that a run can record."""
@@ -83,7 +87,7 @@ def _options(thing: Any) -> Values | None:
         for field in dataclasses.fields(thing)
         if (value := getattr(thing, field.name)) is not field.default
     }
-    is_plain = all(isinstance(value, bool | int | float | str) for value in values.values())
+    is_plain = all(isinstance(value, PLAIN) for value in values.values())
     return values if is_plain else None
 
 

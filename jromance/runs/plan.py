@@ -43,7 +43,7 @@ class Plan:
     onlooker: Opponent | None = None
     """An attack that log points test too."""
     further_attacks: str = ""
-    """The names of those that the user added."""
+    """Identifies those that the user added."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """Attacks that cannot be played, and why."""
 

@@ -10,7 +10,6 @@ from jromance.paths import PathLike, user_path, write_whole
 from jromance.runs import gathering
 from jromance.runs.folder import MANIFEST, RunFolder, open_folder
 from jromance.runs.gathering import Source
-from jromance.runs.results import Run
 
 RECORD = ".report.json"
 """The files that the last report wrote, which are the only ones that the next may replace."""
@@ -48,12 +47,8 @@ def report(
         )
     out = user_path(out)
     earlier = _earlier_files(out)
-    cautions = [
-        *unfinished,
-        *dict.fromkeys(line for source in sources for line in _skipped(source)),
-    ]
     files = report_files(
-        list(gathering.studies(sources)), _describe(sources), cautions, reference, asides
+        list(gathering.studies(sources)), _describe(sources), unfinished, reference, asides
     )
     if foreign := [name for name in files if name not in earlier and (out / name).exists()]:
         raise InputError(
@@ -89,11 +84,6 @@ def _earlier_files(out: Path) -> set[str]:
         return set(json.loads((out / RECORD).read_bytes()))
     except (OSError, ValueError, TypeError):
         return set()
-
-
-def _skipped(source: Source) -> Iterator[str]:
-    for row in Run.of(source.folder).table("skipped"):
-        yield f"{source.name} skipped {row['attack']}: {row['reason']}."
 
 
 def _describe(sources: Sequence[Source]) -> list[list[str]]:

@@ -15,6 +15,7 @@ from jromance.referee import Limits, Opponent, Ranking, Scores
 from jromance.runs import checkpoints
 from jromance.runs.examining import Examiner
 from jromance.runs.logbook import NOTES, Logbook, LogPoint
+from jromance.runs.metrics import Row
 from jromance.runs.portraits import action_portraits
 from jromance.runs.program import Snapshot
 from jromance.runs.results import FRESH, Outcome
@@ -92,13 +93,13 @@ class SearchLog(Logbook):
         episodes, limits = plan.settings.log.final_episodes, plan.limits
         opponents = {name: referee.equip(team, one, limits) for name, one in plan.opponents.items()}
         kept: dict[Kind, Roster | None] = {}
-        portraits, searches = [], {}
+        portraits, searches, saved = [], {}, {}
         for stage in plan.stages:
             kind: Kind = "observations" if stage.method.attack.uses_radius else "actions"
             ranking = self._finalists(stage, max(episodes // 2, 1))
             kept[kind] = ranking.best(plan.settings.keep(kind))
             opponents[FRESH[kind]] = Opponent(stage.method.test_attack, ranking.best(1))
-            searches[FRESH[kind]] = self._search(stage)
+            searches[FRESH[kind]], saved[FRESH[kind]] = self._search(stage), kept[kind]
             portraits += action_portraits(referee, ranking) if kind == "actions" else []
         if plan.settings.methods.get("actions") == "random" and "random" in opponents:
             opponents[FRESH["actions"]] = Opponent(FIXED_ATTACKS["random"])
@@ -106,6 +107,7 @@ class SearchLog(Logbook):
         for name, opponent in opponents.items():
             rows = examiner.test(team, name, opponent, limits, episodes)
             if search := searches.get(name):
+                self._add_saved(rows, opponent._replace(roster=saved[name]))
                 for row, steps, has_stalled in zip(
                     rows, search.steps, search.has_stalled, strict=True
                 ):
@@ -119,6 +121,13 @@ class SearchLog(Logbook):
         ]
         steps = max((int(search.steps.max()) for search in searches.values()), default=0)
         return examiner.outcome(pack(None, kept, steps), attackers=portraits, skipped=skipped)
+
+    def _add_saved(self, rows: list[Row], saved: Opponent) -> None:
+        """The paper's measure of a search: all its saved attackers, on the test episodes."""
+        scores = self.referee.play(self._team, saved, self.plan.limits, rows[0]["episodes"], "test")
+        for row, won, returns in zip(rows, scores.won, scores.returns, strict=True):
+            row["saved_win_rate"] = float(won.mean()) if self.plan.env.spec.can_win else None
+            row["saved_return"] = float(returns.mean(dtype=float))
 
     @functools.cached_property
     def _team(self) -> Any:

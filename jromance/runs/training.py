@@ -90,6 +90,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         opponents=finder.find(["none", *QUICK_ATTACKS[kind]]) | met,
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
+        further_attacks=finder.identities(met | onlookers),
         onlooker=next(iter(onlookers.values()), None),
     )
     assert plan.stages  # Building them refuses settings that do not suit the environment.

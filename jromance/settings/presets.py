@@ -117,7 +117,8 @@ def preset_values(chosen: RunSettings) -> Values:
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
         if isinstance(chosen, AuditSettings):  # It wants the strongest attackers.
             values |= _section("attacker", learning_share=1.0, smoothing=0.0)
-        values |= PAPER_WALL if "wall" in chosen.methods.values() else {}
+        if "wall" in chosen.methods.values():  # Its authors train against three waves on 2s3z.
+            values |= PAPER_WALL | ({"budget": 21} if map_name == "2s3z" else {})
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
     values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}

@@ -125,7 +125,11 @@ def _implied(given: Values) -> Values:
     search = {name: value for name, value in given.items() if name.startswith("search.")}
     if kind == "actions" or not search:
         return given
-    known = dict(fields(AuditSettings))
+    known = (
+        dict(fields(AuditSettings))
+        if kind == "observations"
+        else ("search.steps", "search.patience")
+    )
     copied = {f"obs_{name}": value for name, value in search.items() if name in known}
     if kind == "observations":
         given = {name: value for name, value in given.items() if f"obs_{name}" not in copied}

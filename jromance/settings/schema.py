@@ -1,5 +1,6 @@
 """Each command's settings. Defaults are tuned on `smax/2s3z`; `presets` adjusts them."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -103,7 +104,9 @@ class TrainSettings(RunSettings):
 
     @property
     def methods(self) -> dict[Kind, str]:
-        return {"observations" if self.method in OBSERVATION_METHODS else "actions": self.method}
+        is_fixed_on_them = re.fullmatch(r"obs-mode\d|pgd", (self.attack or "").lower())
+        is_on_them = self.method in OBSERVATION_METHODS or is_fixed_on_them
+        return {"observations" if is_on_them else "actions": self.method}
 
 
 class AuditSettings(RunSettings):

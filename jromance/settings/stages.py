@@ -115,7 +115,7 @@ class SearchSettings(StageSettings):
 
 
 class ObsSearchSettings(SearchSettings):
-    """The same on observations. A setting that is given for `search` alone applies here too."""
+    """The same on observations. Steps and patience follow those that are given for `search`."""
 
 
 class LogSettings(Section):

@@ -15,6 +15,8 @@ from jromance.analysis.drawing import colours
 from jromance.analysis.statistics import rank_sum_mark
 from jromance.api import InputError, report, train
 from jromance.runs import checkpoints
+from jromance.runs.folder import open_folder
+from jromance.runs.gathering import read_sources, studies
 
 TEMPLATE = Path(__file__).parents[1] / "data" / "format-1"
 NASTY = "=1+<b>x_y&50%$a$|\\input{z}"
@@ -120,6 +122,25 @@ def test_a_team_from_outside_is_no_seed_of_its_namesake(tmp_path, tables_only):
     )
 
 
+def test_an_option_that_one_run_leaves_unset_makes_another_environment(tmp_path, tables_only):
+    runs = (
+        made_up(tmp_path / "a", [0.1]),
+        made_up(tmp_path / "b", [0.2], 1, **{"env_options.noise": 0.5}),
+    )
+    assert re.findall("^## (.*)", read(report(*runs, out=tmp_path / "out")), re.MULTILINE) == [
+        "games:Bridge (noise None)",
+        "games:Bridge (noise 0.5)",
+    ]
+
+
+def test_a_copy_of_a_run_is_no_further_seed(tmp_path):
+    folders = [
+        open_folder(path) for path in (TEMPLATE, shutil.copytree(TEMPLATE, tmp_path / "copy"))
+    ]
+    (once,), (twice,) = (studies(read_sources(some)) for some in (folders[:1], folders))
+    assert (len(once.results), len(once.metrics)) == (len(twice.results), len(twice.metrics))
+
+
 def test_names_stay_text(tmp_path):
     page = report(as_audit(made_up(tmp_path / NASTY, [0.5]), NASTY), out=tmp_path / "out")
     assert "<b>" not in read(page, "index.html")
@@ -146,8 +167,9 @@ def test_a_report_replaces_only_its_own_files(tmp_path, tables_only):
         report(TEMPLATE, out=tmp_path / "new", reference="romanse")
 
 
-def test_a_damaged_table_is_named(tmp_path):
-    (made_up(tmp_path / "a", [0.5]) / "results.json").write_text("[")
+@pytest.mark.parametrize(("name", "text"), [("results", "["), ("results", "[]"), ("skipped", "[")])
+def test_a_damaged_table_is_named(tmp_path, name, text):
+    (made_up(tmp_path / "a", [0.5]) / f"{name}.json").write_text(text)
     with pytest.raises(InputError, match="missing or damaged table"):
         report(tmp_path / "a", out=tmp_path / "out")
 

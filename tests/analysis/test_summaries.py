@@ -2,7 +2,7 @@ import pytest
 from rich.console import Console
 
 from jromance.analysis.statistics import half_width
-from jromance.analysis.terminal import results_table
+from jromance.analysis.terminal import audit_summary, results_table
 
 
 def render(win_rates, attack="random"):
@@ -28,3 +28,17 @@ def test_a_game_with_no_win_shows_returns_only():
 
 def test_names_stay_text():
     assert "runs/[bold]x[/]" in render([0.5], attack="runs/[bold]x[/]")
+
+
+def test_the_worst_case_counts_a_smaller_budget_but_not_a_larger():
+    def row(attack, budget, win_rate):
+        common = {"radius": None, "seed": 0, "episodes": 9, "mean_return": 1.0, "max_spent": 1}
+        return common | {"attack": attack, "budget": budget, "win_rate": win_rate}
+
+    rows, sweep = (
+        [row("random", 8, 0.9), row("fresh", 8, 0.6)],
+        [row("fresh", 2, 0.4), row("fresh", 16, 0.1)],
+    )
+    console = Console(width=100, record=True)
+    console.print(audit_summary(rows, sweep, [], "smax/3m")[0])
+    assert "budget 8 fresh at 2 40.0" in " ".join(console.export_text().split())

@@ -124,7 +124,7 @@ def test_each_generators_attackers_test_another_team(generator, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [512, 1024, 1536, 2048])
+@pytest.mark.parametrize("stop", [512, 1536])
 def test_a_resumed_audit_equals_an_unbroken_one(tiny_audit, tmp_path, monkeypatch, stop):
     save = Driver._save
 

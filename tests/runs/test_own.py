@@ -85,6 +85,26 @@ def test_two_instances_of_an_attack_are_told_apart():
         evaluate(Script, list(attacks.values()), env=Relay)
 
 
+def test_a_changed_policy_or_attack_is_not_taken_for_the_old_one(tmp_path):
+    def shift(by):
+        return Striker(lambda carry, one: (carry, (one.actions + by) % 3))
+
+    same = {"env": Relay, "episodes": 4, "out": tmp_path}
+    assert evaluate(Echo(), shift(1), **same) == evaluate(Echo(), shift(1), **same)
+    with pytest.raises(InputError, match="attacks is 'Striker"):
+        evaluate(Echo(), shift(2), **same)
+    other = Echo()
+    other.params = 2 * Echo.params
+    with pytest.raises(InputError, match="the same team"):
+        evaluate(other, shift(1), **same)
+
+
+@pytest.mark.parametrize("name", ["fresh", "own", "random"])
+def test_an_attack_cannot_take_anothers_name(name):
+    with pytest.raises(InputError, match="name of another attack"):
+        evaluate(Echo, {name: Ambush}, env=Relay)
+
+
 def test_a_run_records_an_object_by_a_name_that_finds_it_again(monkeypatch):
     assert named({"env": Relay(rounds=4)}) == {
         "env": "examples.relay:Relay",

@@ -12,7 +12,7 @@ import pytest
 
 from games import TINY, TINY_FLAGS
 from helpers import contents
-from jromance.api import InputError, audit, sweep, train
+from jromance.api import DivergedError, InputError, Run, audit, sweep, train
 from jromance.devices import Spread
 from jromance.runs import groups, memory
 from jromance.runs.driver import Driver
@@ -78,6 +78,28 @@ def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
+def test_a_nan_stops_only_its_own_run(tiny_run, tmp_path, monkeypatch):
+    save = Driver._save
+
+    def poison_the_second_run(driver, program, state, steps):
+        save(driver, program, state, steps)
+        if len(driver.books) == 2:
+            head = state.coach.trainee.target_params["agent"]["head"]
+            head["bias"] = head["bias"].at[3].set(np.nan)
+
+    monkeypatch.setattr(Driver, "_save", poison_the_second_run)
+    with pytest.raises(DivergedError, match=r"seed 1 gave a NaN.*budget=3"):
+        sweep(
+            {"budget": [1, 3]},
+            out=tmp_path,
+            checkpoint_seconds=0,
+            quiet=True,
+            **TINY | {"budget": None},
+        )
+    assert_alike(Run(tmp_path / "budget=1", "games:Bridge"), tiny_run)
+
+
 @pytest.mark.parametrize("method", ["romance", "romao", "wall"])
 def test_every_sweepable_number_can_be_traced(method):
     first = plan_training({"env": "games:Scramble", "method": method, "preset": "smoke"})
@@ -98,6 +120,7 @@ def test_a_run_leaves_out_what_only_others_use(tmp_path):
     assert names == ["method=rap", "method=romance,archive.size=3", "method=romance,archive.size=4"]
 
 
+@pytest.mark.slow
 def test_seeds_that_do_not_fit_run_in_groups_to_the_same_end(tiny_run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
         crash_after_a_save(patch, lambda driver, steps: driver.books[0].plan.seeds == [1])

@@ -115,7 +115,7 @@ class Rules:
             positions, health, cooldowns, types, actions, battle.destinations, battle.time + 1
         )
 
-    def _fight(self, inputs: tuple[tuple[Array, Array, Array], Orders]) -> tuple[Array, ...]:
+    def _fight(self, inputs: tuple[tuple[Array, ...], Orders]) -> tuple[Array, ...]:
         """The ticks of one step. Every array ends in an axis of lanes."""
         units, orders = inputs
         map_size = self.map_size[..., None]
