@@ -12,7 +12,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Insight, Perturbation, Scene
 from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
-from jromance_envs import Env, HostedEnv, TimeStep
+from jromance_envs import Env, HostedEnv, TimeStep, draws
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
 NO_LIMIT = 2**30
@@ -103,7 +103,7 @@ class Arena:
     def step(self, sides: Sides, game: Game, key: Array) -> Game:
         """Act, perturb the actions, step, and perturb the observations that follow."""
         # Separate keys keep an attack that changes nothing from changing the game.
-        policy_key, attack_key, env_key = jax.random.split(key, 3)
+        policy_key, attack_key, env_key = draws.split(key, 3)
         frame = game.frame
         memory, decision = self.policy.act(sides.team, game.memory, frame.view, policy_key)
         carry, wanted = self.attack.perturb_actions(

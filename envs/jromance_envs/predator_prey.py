@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs import draws
 from jromance_envs.contract import EnvError, EnvSpec, Sketch, TimeStep
 
 RIGHT, DOWN, LEFT, UP, STAY, CATCH = range(6)
@@ -80,7 +81,7 @@ class PredatorPrey:
 
     def step(self, state: Grid, actions: Array, key: Array) -> tuple[Grid, TimeStep]:
         # One draw orders both sides and ranks each prey's four moves.
-        noise = jax.random.uniform(key, (self.predators + self.prey, 1 + len(MOVES)))
+        noise = draws.uniform(key, (self.predators + self.prey, 1 + len(MOVES)))
         predator_noise, prey_noise = jnp.split(noise, [self.predators])
         grid = self._move_predators(state, actions, jnp.argsort(predator_noise[:, 0]))
         grid, reward = self._handle_prey(

@@ -12,7 +12,7 @@ from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.learners.layers import apply, dense
 from jromance.learners.policy import NO_ACTION, Decision
 from jromance.settings.attackers import AttackerSettings
-from jromance_envs import Env
+from jromance_envs import Env, draws
 
 
 class AttackerNetwork(nn.Module):
@@ -56,7 +56,8 @@ class LearnedAttack(Attack):
         self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
         log_policy = self.log_policy(self.values(params, features(scene)))
-        choice = jax.random.categorical(key, self._explored(log_policy))
+        gumbel = -jnp.log(-jnp.log(draws.uniform(key, log_policy.shape).clip(min=1e-37)))
+        choice = jnp.argmax(self._explored(log_policy) + gumbel)
         choice = jnp.where(scene.budget_left > 0, choice, self.num_agents)
         return choice, force_worst_action(choice, scene, decision)
 

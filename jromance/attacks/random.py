@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.learners.policy import Decision, best_actions
+from jromance_envs import draws
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,6 @@ class RandomAttack(Attack):
         self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Any, Array]:
         alive = scene.timestep.alive
-        noise = jax.random.uniform(key, (1 + len(alive),))
+        noise = draws.uniform(key, (1 + len(alive),))
         victim = jnp.where(noise[0] < self.probability, best_actions(noise[1:], alive), len(alive))
         return carry, force_worst_action(victim, scene, decision)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.errors import UnplayableError
+from jromance_envs import draws
 
 NO_ACTION = -1
 
@@ -68,10 +69,10 @@ class Exploring(Wrapper):
 
     def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]:
         policy_params, epsilon = params
-        policy_key, noise_key = jax.random.split(key)
+        policy_key, noise_key = draws.split(key)
         memory, decision = self.policy.act(policy_params, memory, view, policy_key)
         agents, actions = view.action_mask.shape
-        noise = jax.random.uniform(noise_key, (agents, 1 + actions))
+        noise = draws.uniform(noise_key, (agents, 1 + actions))
         uniform_actions = best_actions(noise[:, 1:], view.action_mask)
         explored = jnp.where(noise[:, 0] < epsilon, uniform_actions, decision.actions)
         return memory, decision._replace(actions=explored)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs import draws
 from jromance_envs.lanes import in_lanes
 from jromance_envs.smac_sim import combat, motion, targeting
 from jromance_envs.smac_sim.battle import (
@@ -63,7 +64,7 @@ def advance(tables: Tables, battle: Battle, actions: Array, key: Array) -> Battl
 
     units = give_orders(tables, battle, actions)
     # No weapon fires twice in a step, so one draw for each unit is enough.
-    units = in_lanes(fight)((units, jax.random.uniform(key, units.health.shape)))
+    units = in_lanes(fight)((units, draws.uniform(key, units.health.shape)))
     return Battle(units, battle.slots, actions, battle.time + 1)
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance_envs import draws
 from jromance_envs.lanes import fold, in_lanes
 
 DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
@@ -84,7 +85,7 @@ class Rules:
     def draw_luck(self, key: Array) -> Array:
         """Uniform numbers per unit: a row for whom to chase, then one per tick for cooldowns."""
         shape = (1 + self.game.world_steps_per_env_step, len(self.game.all_agents))
-        return jax.random.uniform(key, shape)
+        return draws.uniform(key, shape)
 
     def with_enemy_actions(self, battle: Battle, ally_actions: Array, luck: Array) -> Array:
         enemy_actions = self._enemy_actions(battle, luck[self.game.num_allies :])

@@ -1,0 +1,39 @@
+"""`jax.random.split` and `uniform`, bit for bit, for the draws of every step.
+
+On a CPU, JAX runs the rounds of its generator as a loop of tiny kernels, which takes a quarter of
+a rollout. Written out, they are one kernel.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+PARITY, ONE_AS_BITS = np.uint32(0x1BD11BDA), np.uint32(0x3F800000)
+
+
+def split(key: Array, count: int = 2) -> Array:
+    words = jnp.stack(_threefry(jax.random.key_data(key), jnp.arange(count, dtype=jnp.uint32)), -1)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32)
+    high, low = _threefry(jax.random.key_data(key), counters)
+    return (((high ^ low) >> 9 | ONE_AS_BITS).view(jnp.float32) - 1).reshape(shape)
+
+
+@jax.jit
+def _threefry(words: Array, counters: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 with 20 rounds (Salmon et al., 2011)."""
+    schedule = words[0], words[1], words[0] ^ words[1] ^ PARITY
+    high, low = jnp.broadcast_to(schedule[0], counters.shape), counters + schedule[1]
+    for block in range(1, 6):
+        for bits in ROTATIONS[(block - 1) % 2]:
+            high += low
+            low = (low << bits | low >> (32 - bits)) ^ high
+        high, low = high + schedule[block % 3], low + schedule[(block + 1) % 3] + block
+    return high, low
