@@ -49,7 +49,14 @@ class Spread:
 
     def fetch(self, tree: Any) -> Any:
         """The inverse of `place`, as NumPy's arrays."""
-        return jax.tree.map(lambda leaf: leaf[: self.rows], jax.device_get(tree))
+
+        def fetched(leaf: jax.Array) -> np.ndarray:
+            # jax.device_get would keep a second copy of each shard.
+            shards = sorted(leaf.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+            parts = [np.asarray(shard.data) for shard in shards]
+            return (np.concatenate(parts) if parts[1:] else parts[0])[: self.rows]
+
+        return jax.tree.map(fetched, tree)
 
     def jit(
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any

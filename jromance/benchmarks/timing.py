@@ -25,7 +25,7 @@ from jromance.runs.program import Program
 from jromance.runs.training import plan_training
 from jromance.settings.presets import Values
 
-ROUNDS = 3  # Timed, after one that warms up.
+ROUNDS, SECONDS = 3, 10  # The least that is timed, after a round that warms up.
 GAMES, STEPS, EPISODE_STEPS = 32, 1024, 32  # As many games as a seed plays in training.
 TARGET, TEST_EPISODES, TEST_EVERY = 0.9, 256, 4
 
@@ -75,10 +75,16 @@ class Training:
             steps = (stage.generation_steps - metrics["resets"]).sum()
             yield float(steps) / (time.perf_counter() - started)
 
-    def speed(self, rounds: int = ROUNDS) -> float:
-        return statistics.median(
-            [one for _, one in zip(range(1 + rounds), self.speeds(), strict=False)][1:]
-        )
+    def speed(self, seconds: float = SECONDS) -> float:
+        """The median over `seconds` of generations, after one that warms up."""
+        speeds = self.speeds()
+        next(speeds)
+        started, timed = time.perf_counter(), []
+        for speed in speeds:
+            timed.append(speed)
+            if len(timed) >= ROUNDS and time.perf_counter() - started >= seconds:
+                break
+        return statistics.median(timed)
 
 
 def last_stage(settings: Values) -> Figures:
@@ -99,7 +105,7 @@ def last_stage(settings: Values) -> Figures:
 def _in_turn(plan: Plan) -> float:
     """The same seeds one after another, leaving out compiling."""
     alone = Training(plan.for_seeds(plan.seeds[:1]))
-    alone.speed(1)
+    alone.speed(seconds=0)
     speeds = []
     for seed in plan.seeds:
         alone.program.reseed([seed])

@@ -15,8 +15,11 @@ from jromance.runs.program import Program
 from jromance_envs import Env
 
 # Fitted to the peaks in docs/performance.md.
-PROCESS_BYTES = 1.9e9  # Python, JAX and the compiler.
-SAVING_COPIES = 1.0  # Of the state, while a checkpoint is written.
+COMPILING_BYTES = 1.4e9  # Python, JAX and the compiler.
+ATTACKER_BYTES = 0.55e9  # More, to compile attackers that learn.
+RUNNING_BYTES = 1e9  # What is left once the compiler's memory is released.
+SAVING_COPIES = 1.1  # Of the state, made by Orbax.
+GATHERING_COPIES = 1.5  # More, where it is not one array in the host's memory.
 WINDOW_COPIES = 4  # Of a turn's frames, as they are reshaped for the replays.
 ACTIVATIONS = 32  # Numbers kept for the backward pass, per hidden unit.
 USABLE_SHARE = 0.9
@@ -29,6 +32,7 @@ class Footprint:
     env: Env
     state: float
     working: float
+    compiling: float
     largest: str
     """The setting that most of it hangs on."""
     limit: float | None
@@ -38,13 +42,17 @@ class Footprint:
     def of(cls, programs: Sequence[Program], env: Env, limit_gb: float | None = None) -> Self:
         needs = [_needs(program) for program in programs] or [(1.0, 0.0, "seeds")]
         state, working, largest = max(needs, key=lambda need: need[0] + need[1])
-        return cls(env, state, working, largest, limit_gb and limit_gb * 1e9)
+        learns = any(jax.tree.leaves(program.shapes.method) for program in programs)
+        compiling = COMPILING_BYTES + ATTACKER_BYTES * learns
+        return cls(env, state, working, compiling, largest, limit_gb and limit_gb * 1e9)
 
     def on_host(self, rows: int) -> float:
-        """A checkpoint passes through the host's memory, wherever the state lies."""
-        rows = Spread.over_devices(rows, self.env).padded_rows
-        working = self.working if _is_cpu() else 0
-        return PROCESS_BYTES + rows * (self.state * (1 + SAVING_COPIES) + working)
+        """The peak comes while compiling, or while a checkpoint passes through."""
+        spread = Spread.over_devices(rows, self.env)
+        state = spread.padded_rows * self.state
+        held = _is_cpu() * (state + spread.padded_rows * self.working)
+        copies = SAVING_COPIES + GATHERING_COPIES * (len(spread.devices) > 1 or not _is_cpu())
+        return held + max(self.compiling, RUNNING_BYTES + state * copies)
 
     def on_device(self, rows: int) -> float:
         return Spread.over_devices(rows, self.env).rows_each * (self.state + self.working)
