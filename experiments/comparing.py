@@ -1,6 +1,6 @@
 """Per-seed figures with their provenance, and tables of them beside the papers'."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -58,10 +58,10 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
 
 
-def beside_the_papers(rows: pd.DataFrame, teams: Iterable[str] = ()) -> list[list[str]]:
+def beside_the_papers(rows: pd.DataFrame, teams: Collection[str] = ()) -> list[list[str]]:
     """One environment's table, heading first. A cell is ours, its seeds, and a paper's in brackets.
 
-    Any of `teams` that was not run has a line too.
+    Each of an experiment's `teams` has a line, run or not. With none, no paper is consulted.
     """
     env, can_win = rows.env.iloc[0], bool(rows.win_rate.notna().all())
     rows = rows.assign(
@@ -69,7 +69,7 @@ def beside_the_papers(rows: pd.DataFrame, teams: Iterable[str] = ()) -> list[lis
     )
     columns = dict(iter(rows.groupby(["attack", "limit"], sort=False, dropna=False)))
     varies = rows.groupby("attack").limit.nunique() > 1
-    published = _published(env)
+    published = _published(env) if teams else {}
 
     def cell(team: str, attack: str, limit: float, own: pd.DataFrame) -> str:
         ours = f"{mean_and_interval(own.score)}, n={len(own)}" if len(own) else ""

@@ -63,7 +63,10 @@ def test_the_papers_figure_stands_beside_ours_but_not_beside_smax():
         ["wall", ""],
         ["romance", "85.0 ± 63.5, n=2 [81.6]"],
     ]
-    assert beside_the_papers(rows.assign(env="smax/2s3z"))[1] == ["romance", "85.0 ± 63.5, n=2"]
+    assert beside_the_papers(rows.assign(env="smax/2s3z"), ["romance"])[1] == [
+        "romance",
+        "85.0 ± 63.5, n=2",
+    ]
 
 
 def test_each_published_figure_belongs_to_a_declared_team():
