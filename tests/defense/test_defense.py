@@ -93,4 +93,4 @@ def test_a_romao_run_of_format_1_opens_with_its_attackers_and_its_defense():
     assert (row["mean_return"], row["radius"]) == (pytest.approx(saved["mean_return"]), 10)
     assert evaluate(run, "none", defense=True, episodes=2)[0]["defense"]
     with pytest.raises(InputError, match="made for games:Bridge, cannot play"):
-        Saved.load(run).opponent(Gauges(), pooled=True)
+        Saved.load(run).opponent(Gauges(), pooled=True, kind="observations")

@@ -54,7 +54,7 @@ def test_names():
         ("smax/MMM", "smac-sim/MMM"),
         ("smax/1c3s5z", "smac-sim/1c3s5z"),
         ("games:Brigde", "cannot load"),
-        ("os:abort", "not an environment"),
+        ("os:abort", "is no environment"),
     ],
 )
 def test_bad_names(name, message):

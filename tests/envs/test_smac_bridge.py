@@ -166,6 +166,7 @@ def test_ctrl_c_ends_a_long_test_early(faults):
         eventually(lambda: len(list(faults.glob("game-*"))) == 2)
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
     (faults / "crash.1").touch()  # The relaunch shows that the compiled program is running.
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):

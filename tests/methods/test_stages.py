@@ -28,9 +28,8 @@ COMBINATIONS = [
 
 
 def plan_for(method, **given):
-    return plan_training(
-        given | ({"attack": "traitor"} if method == "fixed" else {"method": method})
-    )
+    attack = {"attack": "traitor"} if method == "fixed" else {}
+    return plan_training(given | attack | {"method": method})
 
 
 def layout(tree):
