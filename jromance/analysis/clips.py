@@ -83,7 +83,7 @@ class Pen:
         if size not in self._fonts:
             self._fonts[size] = ImageFont.load_default(size * ZOOM)
         self._draw.text(
-            tuple(np.multiply(at, ZOOM)), " ".join(text.split()), colour, self._fonts[size], anchor
+            tuple(np.asarray(at) * ZOOM), " ".join(text.split()), colour, self._fonts[size], anchor
         )
 
     def disc(

@@ -60,7 +60,7 @@ def _rows(
     return [
         {
             "kind": kind,
-            "seed": referee.seeds[row],
+            "seed": referee.seeds[int(row)],
             "place": int(place),
             "win_rate": float(scores.won[row, place].mean()) if referee.env.spec.can_win else None,
             "mean_return": float(scores.returns[row, place].mean(dtype=float)),

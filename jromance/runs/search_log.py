@@ -157,7 +157,7 @@ class SearchLog(Logbook):
             lambda one, many: (one == many).reshape(*many.shape[:2], -1).all(-1), champion, roster
         )
         champion = champion._replace(
-            present=~np.all(jax.tree.leaves(alike), 0).any(1, keepdims=True)
+            present=~np.any(np.all(jax.tree.leaves(alike), 0), axis=1, keepdims=True)
         )
         finalists = Opponent(attack, join_rows([champion, roster], axis=1))
         return self.referee.rank(self._team, finalists, self.plan.limits, episodes)
