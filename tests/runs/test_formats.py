@@ -37,7 +37,7 @@ def test_an_audit_of_format_1_plays_and_its_config_still_finds_it(name, limit, t
 
 
 def test_a_report_knows_whose_audit_of_format_1_it_is(tmp_path):
-    tables = (report(DATA, out=tmp_path).parent / "tables.md").read_text(encoding="utf-8")
+    tables = (report(list(DATA.glob("format-1*")), out=tmp_path).parent / "tables.md").read_text(encoding="utf-8")
     assert "fresh (budget 1)" in tables
     assert "fresh-obs (radius 3)" in tables
     assert "| format-1-audit" not in tables
