@@ -3,24 +3,24 @@
 import difflib
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jromance_envs import smac, smac_sim, smax
 from jromance_envs.contract import Env, EnvError
 from jromance_envs.predator_prey import PredatorPrey
+from jromance_envs.smac_sim.maps import OPEN_GROUND, written
 
 BUILT_IN: dict[str, Callable[..., Env]] = {
     "predator-prey": PredatorPrey,
     **{f"smax/{name}": functools.partial(smax.Smax, name) for name in smax.MAPS},
-    **{
-        f"smac-sim/{name}": functools.partial(smac_sim.SmacSim, battle_map)
-        for name, battle_map in smac_sim.MAPS.items()
-    },
+    **{f"smac-sim/{name}": functools.partial(smac_sim.named_map, name) for name in smac_sim.MAPS},
     "smac-sim/custom": smac_sim.custom_map,
     **{f"smac/{name}": functools.partial(smac.Smac, name) for name in smac_sim.MAPS},
 }
 SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/1c3s5z": "1c3s5z"}
+# The step limit shows in the spec, and the real game says its version once it is open.
+NOT_RULES = ("max_steps", "game_version", "processes", "timeout_seconds", "retries")
 
 
 def make(name: str, **options: Any) -> Env:
@@ -44,12 +44,41 @@ def canonical_name(name: str) -> str:
         return spellings[wanted]
     if map_name := SMAC_ONLY_MAPS.get(wanted):
         raise EnvError(f"SMAX has no medivac or colossus: that map is smac-sim/{map_name}")
-    nearest = spellings[difflib.get_close_matches(wanted, spellings, n=1, cutoff=0)[0]]
+    raise EnvError(f"unknown environment {name!r}; {_hint(wanted, spellings)}")
+
+
+def rules(name: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The name and options that tell this game from others, however they were typed."""
+    if name == "smac-sim/custom":
+        found = smac_sim.custom_map(**options).map
+        for map_name, known in smac_sim.MAPS.items():
+            if known.lasting(found.max_steps) == found:
+                return f"smac-sim/{map_name}", {}
+        return name, {
+            "allies": written(found.allies),
+            "enemies": written(found.enemies),
+            "open_ground": found.walkable_y == OPEN_GROUND,
+            "enemy_bits_reversed": found.enemy_bits_reversed,
+        }
+    is_battle = name in BUILT_IN and "/" in name
+    return name, {key: options[key] for key in options if not (is_battle and key in NOT_RULES)}
+
+
+def is_built_in(env: Env) -> bool:
+    return type(env) in (PredatorPrey, smax.Smax, smac_sim.SmacSim, smac.Smac)
+
+
+def _hint(wanted: str, spellings: Mapping[str, str]) -> str:
+    own = "your own is package.module:name"
+    if wanted.startswith(("jaxmarl", "mpe", "overcooked", "hanabi")):
+        return "a JaxMARL game needs a small class on FromJaxMarl, as in examples/spread.py"
+    if same_map := [known for key, known in spellings.items() if key.endswith(f"/{wanted}")]:
+        return f"that map is {' or '.join(same_map)}"
+    if not (close := difflib.get_close_matches(wanted, spellings, n=1, cutoff=0.6)):
+        return f"there are smax/MAP, smac-sim/MAP, smac/MAP and predator-prey; {own}"
+    nearest = spellings[close[0]]
     family = [known for known in BUILT_IN if known.split("/")[0] == nearest.split("/")[0]]
-    raise EnvError(
-        f"unknown environment {name!r}; did you mean {nearest!r}? Its family has "
-        f"{', '.join(family)}; your own is package.module:name"
-    )
+    return f"did you mean {nearest!r}? Its family has {', '.join(family)}; {own}"
 
 
 def import_object(name: str, what: str, methods: Sequence[str]) -> Any:

@@ -2,18 +2,25 @@
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jax import Array
 from jax.typing import ArrayLike
 
 Result = TypeVar("Result")
+MOST_STEPS = 10_000
 
 
 class EnvError(ValueError):
     """An environment cannot be made or played, or breaks the contract."""
+
+
+def require_step_limit(max_steps: int) -> None:
+    if not 1 <= max_steps <= MOST_STEPS:
+        raise EnvError(f"max_steps must be between 1 and {MOST_STEPS}, not {max_steps}")
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,8 @@ class HostedEnv(abc.ABC):
     spec: EnvSpec
     capacity: int
     """How many episodes can be in progress at once. Resets beyond that are dropped."""
+    versions: Mapping[str, str] = MappingProxyType({})
+    """Of the programs that host the game, by name. They are known once it has been opened."""
 
     @abc.abstractmethod
     def reset(self, key: Array, wanted: Array | bool = True) -> tuple[Any, TimeStep]:

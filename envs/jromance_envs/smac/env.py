@@ -16,14 +16,15 @@ from jax import Array
 from jromance_envs.contract import EnvError, HostedEnv, Result, TimeStep
 from jromance_envs.smac.pool import NO_EPISODE, Answer, Pool
 from jromance_envs.smac.process import PYTHON_VARIABLE, GameError
-from jromance_envs.smac_sim import MAPS, SmacSim
+from jromance_envs.smac_sim import named_map
 
 MAX_PROCESSES = 256
 SET_UP = (
-    "To set it up: (1) `pip uninstall smac`, since PyPI's is another project, then "
-    "`pip install git+https://github.com/oxwhirl/smac.git`, here or in a Python named by "
-    f"{PYTHON_VARIABLE}; (2) install StarCraft II and set SC2PATH to the folder that holds "
-    "Versions; (3) copy SMAC's maps to $SC2PATH/Maps/SMAC_Maps. See envs/starcraft.md"
+    "To set it up: (1) in a virtual environment of its own, `pip install "
+    "git+https://github.com/oxwhirl/smac.git` (PyPI's smac is another project), and set "
+    f"{PYTHON_VARIABLE} to that environment's python; (2) install StarCraft II and set SC2PATH "
+    "to the folder that holds Versions; (3) copy SMAC's maps to $SC2PATH/Maps/SMAC_Maps. "
+    "See envs/starcraft.md"
 )
 
 
@@ -31,7 +32,13 @@ class Smac(HostedEnv):
     """The state is the episode's ticket in the pool. Keys are unused: the game has its own luck."""
 
     def __init__(
-        self, map_name: str, processes: int = 8, timeout_seconds: float = 180, retries: int = 3
+        self,
+        map_name: str,
+        processes: int = 8,
+        timeout_seconds: float = 180,
+        retries: int = 3,
+        max_steps: int | None = None,
+        game_version: str | None = None,
     ) -> None:
         if not 1 <= processes <= MAX_PROCESSES:
             raise EnvError(f"processes must be between 1 and {MAX_PROCESSES}, not {processes}")
@@ -42,9 +49,10 @@ class Smac(HostedEnv):
         if not 0 <= retries <= 1000:
             raise EnvError(f"retries must be between 0 and 1000, not {retries}")
         self.map_name, self.capacity = map_name, processes
-        self._simulator = SmacSim(MAPS[map_name])
+        self._simulator = named_map(map_name, max_steps)
         self.spec = self._simulator.spec
-        self._pool = Pool(map_name, processes, timeout_seconds, retries)
+        game = {"map_name": map_name, "max_steps": max_steps, "game_version": game_version}
+        self._pool = Pool(game, processes, timeout_seconds, retries)
         self._lock = threading.Lock()
         self._failure: Exception | None = None
 
@@ -60,6 +68,7 @@ class Smac(HostedEnv):
             first = self._pool.probe()
         except GameError as error:
             raise EnvError(f"{name} cannot start: {_diagnose(error)} ({error}). {SET_UP}") from None
+        self.versions = first["versions"]
         for field in ("observations", "state", "action_mask"):
             found, wanted = np.shape(first[field]), getattr(self._shapes, field).shape
             if found != wanted:

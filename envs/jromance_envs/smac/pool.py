@@ -28,8 +28,10 @@ class Seat:
 class Pool:
     """An answer holds the game's frame and its ticket as "episode". None drops the episode."""
 
-    def __init__(self, map_name: str, size: int, timeout_seconds: float, retries: int) -> None:
-        self._map_name, self._timeout_seconds, self._retries = map_name, timeout_seconds, retries
+    def __init__(
+        self, game: dict[str, Any], size: int, timeout_seconds: float, retries: int
+    ) -> None:
+        self._game, self._timeout_seconds, self._retries = game, timeout_seconds, retries
         self._seats = [Seat() for _ in range(size)]
         self._clock = itertools.count()
         self._stepped_at = 0
@@ -70,7 +72,7 @@ class Pool:
             process.end()
 
     def _process(self, seat: Seat) -> GameProcess:
-        seat.process = seat.process or GameProcess(self._map_name, self._timeout_seconds)
+        seat.process = seat.process or GameProcess(self._game, self._timeout_seconds)
         return seat.process
 
     def _ask(self, requests: dict[Seat, list[int] | None]) -> dict[Seat, Answer | None]:

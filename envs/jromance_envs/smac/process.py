@@ -28,7 +28,8 @@ class GameError(Exception):
 class GameProcess:
     """Sending and receiving are apart, so that several games can work at once."""
 
-    def __init__(self, map_name: str, timeout_seconds: float) -> None:
+    def __init__(self, game: dict[str, Any], timeout_seconds: float) -> None:
+        """`game` holds the arguments of the worker's `Game`."""
         self._timeout_seconds = timeout_seconds
         self._connection, theirs = multiprocessing.Pipe()
         python = os.environ.get(PYTHON_VARIABLE) or sys.executable
@@ -36,7 +37,7 @@ class GameProcess:
             with theirs:
                 # In a session of its own, Ctrl-C spares it, and one signal reaches its game too.
                 self._process = subprocess.Popen(
-                    [python, WORKER, str(theirs.fileno()), map_name],
+                    [python, WORKER, str(theirs.fileno()), json.dumps(game)],
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,

@@ -1,10 +1,13 @@
-"""A process that owns one game: `python worker.py SOCKET MAP`.
+"""A process that owns one game: `python worker.py SOCKET ARGUMENTS_AS_JSON`.
 
 It needs only SMAC and the standard library, so it can run under another Python than ours. It
 answers each request, a list of actions or null for a new episode, with one JSON object.
 """
 
 import contextlib
+import functools
+import hashlib
+import inspect
 import json
 import os
 import queue
@@ -13,20 +16,24 @@ import sys
 import threading
 from importlib.metadata import distributions
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 CLOSING_SECONDS = 5
 
 
 class Game:
-    def __init__(self, map_name: str) -> None:
+    def __init__(self, map_name: str, max_steps: Any = None, game_version: Any = None) -> None:
         if any(not found.version.startswith("3.") for found in distributions(name="protobuf")):
             # Newer protobufs accept the game's generated code only in this slower mode.
             os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
         from smac.env import StarCraft2Env
 
         # Only with `continuing_episode` does SMAC tell a time-out from a defeat.
-        self.env = StarCraft2Env(map_name=map_name, continuing_episode=True)
+        version = {"game_version": game_version} if game_version else {}
+        self.env = StarCraft2Env(map_name=map_name, continuing_episode=True, **version)
+        if max_steps:
+            self.env.episode_limit = max_steps
         self.steps = -1  # Of the episode in progress.
         self.has_ended_once = False
 
@@ -58,6 +65,17 @@ class Game:
             "won": bool(info.get("battle_won")),
         }
 
+    @functools.cached_property
+    def versions(self) -> dict[str, str]:
+        """SMAC's version number stays the same as its rules change, so its source is hashed."""
+        source = Path(inspect.getfile(type(self.env))).read_text(encoding="utf-8")
+        number = next((found.version for found in distributions(name="smac")), "unnumbered")
+        controller = getattr(self.env, "_controller", None)
+        return {
+            "SMAC": f"{number} ({hashlib.sha256(source.encode()).hexdigest()[:8]})",
+            "StarCraft II": controller.ping().game_version if controller else "unknown",
+        }
+
     def _frame(self) -> dict[str, Any]:
         return {
             "observations": self.env.get_obs(),
@@ -66,14 +84,15 @@ class Game:
         }
 
 
-def serve(connection: Connection, map_name: str) -> None:
+def serve(connection: Connection, arguments: dict[str, Any]) -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
     game = None
     try:
         while (request := requests.get()) is not EOFError:
-            game = game or Game(map_name)
+            game = game or Game(**arguments)
             frame = game.reset() if request is None else game.step(request)
+            frame |= {"versions": game.versions} if request is None else {}
             connection.send_bytes(json.dumps(frame, default=lambda array: array.tolist()).encode())
     except Exception as error:
         connection.send_bytes(json.dumps({"error": [type(error).__name__, str(error)]}).encode())
@@ -99,4 +118,4 @@ def _end_group() -> None:
 
 if __name__ == "__main__":
     del sys.path[0]  # This file's neighbours must not hide SMAC's own imports.
-    serve(Connection(int(sys.argv[1])), sys.argv[2])
+    serve(Connection(int(sys.argv[1])), json.loads(sys.argv[2]))

@@ -1,7 +1,7 @@
 """The simulator behind the contract."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jromance_envs.contract import EnvSpec, Sketch, TimeStep
 from jromance_envs.smac_sim import rules
 from jromance_envs.smac_sim.battle import Battle
 from jromance_envs.smac_sim.encoding import FULL_RETURN, Encoding
-from jromance_envs.smac_sim.maps import BAND, OPEN_GROUND, Map, army
+from jromance_envs.smac_sim.maps import BAND, MAPS, OPEN_GROUND, Map, army, as_in_smac
 from jromance_envs.smac_sim.tables import Tables
 
 LETTERS = {"marauder": "M", "medivac": "+"}  # Other units go by their initials.
@@ -78,10 +78,20 @@ class SmacSim:
         )
 
 
+def named_map(name: str, max_steps: int | None = None) -> SmacSim:
+    return SmacSim(MAPS[name].lasting(max_steps))
+
+
 def custom_map(
-    allies: str, enemies: str, max_steps: int = 150, open_ground: bool = False
+    allies: str,
+    enemies: str,
+    max_steps: int | None = None,
+    open_ground: bool | None = None,
+    like_smac: bool = True,
 ) -> SmacSim:
     """A battle between two armies, each written like "2 stalkers, 3 zealots"."""
-    return SmacSim(
-        Map(army(allies), army(enemies), max_steps, OPEN_GROUND if open_ground else BAND)
-    )
+    battle_map = Map(army(allies), army(enemies), max_steps=150)
+    battle_map = as_in_smac(battle_map) if like_smac else battle_map
+    if open_ground is not None:
+        battle_map = replace(battle_map, walkable_y=OPEN_GROUND if open_ground else BAND)
+    return SmacSim(battle_map.lasting(max_steps))

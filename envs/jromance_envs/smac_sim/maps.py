@@ -1,10 +1,12 @@
 """SMAC's maps."""
 
 import difflib
+import itertools
 import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
-from jromance_envs.contract import EnvError
+from jromance_envs.contract import EnvError, require_step_limit
 from jromance_envs.smac_sim.units import UNITS, Unit
 
 MAX_ARMY = 64
@@ -26,8 +28,11 @@ class Map:
         for side in (self.allies, self.enemies):
             if not any(unit.weapon for unit in side) or len(side) > MAX_ARMY:
                 raise EnvError(f"an army needs an armed unit, and at most {MAX_ARMY} in all")
-        if not 1 <= self.max_steps <= 10_000:
-            raise EnvError(f"max_steps must be between 1 and 10000, not {self.max_steps}")
+        require_step_limit(self.max_steps)
+
+    def lasting(self, max_steps: int | None) -> "Map":
+        """The same map with another step limit, if one is given."""
+        return self if max_steps is None else replace(self, max_steps=max_steps)
 
     @property
     def types(self) -> list[str]:
@@ -50,6 +55,21 @@ def army(description: str) -> tuple[Unit, ...]:
             raise EnvError(f"unknown unit {match[2]!r}; did you mean {nearest!r}?")
         units += (UNITS[name],) * int(match[1])
     return units
+
+
+def written(units: tuple[Unit, ...]) -> str:
+    """The one spelling of an army that `army` reads back."""
+    runs = itertools.groupby(unit.name for unit in units)
+    return ", ".join(f"{len(list(run))} {name}" for name, run in runs)
+
+
+def as_in_smac(plain: Map) -> Map:
+    """SMAC's own map with these armies, or else `plain` with the type bits that SMAC would use."""
+    sides = Counter(plain.allies), Counter(plain.enemies)
+    for known in MAPS.values():
+        if (Counter(known.allies), Counter(known.enemies)) == sides:
+            return known
+    return replace(plain, enemy_bits_reversed=plain.types == ["stalker", "zealot"])
 
 
 def _mirror(description: str, max_steps: int, enemy_bits_reversed: bool = False) -> Map:

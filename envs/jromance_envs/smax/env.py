@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvSpec, Sketch, TimeStep
+from jromance_envs.contract import EnvSpec, Sketch, TimeStep, require_step_limit
 from jromance_envs.smax import original
 from jromance_envs.smax.maps import load_game
 from jromance_envs.smax.rules import (
@@ -30,10 +30,17 @@ class Smax:
     map_name: str
     engine: Literal["fast", "jaxmarl"] = "fast"
     """Whose code resets and steps the battle. Both play the same game."""
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_steps is not None:
+            require_step_limit(self.max_steps)
 
     @property
     def game(self) -> Any:
-        return load_game(self.map_name)
+        if self.max_steps is None:
+            return load_game(self.map_name)
+        return load_game(self.map_name, self.max_steps - 1)
 
     @property
     def spec(self) -> EnvSpec:
@@ -79,7 +86,7 @@ class Smax:
         centred = jnp.column_stack([units[:, 0], 2 * units[:, 1:3] - 1, units[:, 3:]])
         return TimeStep(
             observations=self._observations(battle, units, seen),
-            state=jnp.append(centred * battle.alive[:, None], battle.time / game.max_steps),
+            state=jnp.append(centred * battle.alive[:, None], battle.time / max(game.max_steps, 1)),
             action_mask=jnp.column_stack([can_move, jnp.ones_like(alive), in_range[:, allies:]]),
             alive=alive,
             visible=seen[:, :allies] & ~jnp.eye(allies, dtype=bool),

@@ -18,7 +18,7 @@ STALKER, ZEALOT = 2, 3
 
 
 @functools.cache
-def load_game(map_name: str) -> Any:
+def load_game(map_name: str, max_steps: int = 100) -> Any:
     """jaxmarl's `HeuristicEnemySMAX`, with the options that its baselines use."""
     smax = import_jaxmarl().environments.smax
     # The game's arrays must stay concrete even if it is first needed inside a trace.
@@ -29,5 +29,9 @@ def load_game(map_name: str) -> Any:
         else:
             scenario = smax.map_name_to_scenario(map_name)
         return smax.HeuristicEnemySMAX(
-            scenario=scenario, see_enemy_actions=True, walls_cause_death=True, attack_mode="closest"
+            scenario=scenario,
+            see_enemy_actions=True,
+            walls_cause_death=True,
+            attack_mode="closest",
+            max_steps=max_steps,
         )

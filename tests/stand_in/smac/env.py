@@ -3,6 +3,7 @@ import subprocess
 import time
 from multiprocessing.connection import Client
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -79,6 +80,8 @@ class StarCraft2Env:
         if strikes("no-map"):
             raise ValueError(f"Map 'SMAC_Maps/{self.map_name}.SC2Map' not found.")
         self._launches += 1
+        version = SimpleNamespace(game_version=os.environ.get("STAND_IN_VERSION", "4.10.0.75689"))
+        self._controller = SimpleNamespace(ping=lambda: version)
         game = subprocess.Popen(["sleep", "600"])
         (FOLDER / f"game-{game.pid}").write_text(f"{os.getpid()}")
         self._server = Client(os.environ["STAND_IN_SERVER"])
