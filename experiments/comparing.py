@@ -1,10 +1,11 @@
 """Per-seed figures with their provenance, and tables of them beside the papers'."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from experiments.declaring import Experiment
 from experiments.scheduling import Cell
 from jromance.analysis.drawing import score
 from jromance.analysis.statistics import mean_and_interval
@@ -46,30 +47,36 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
         )
         facts = {
             "env": manifest.settings["env"],
-            "steps": subject.steps,
             "settings": " ".join(departures),
             "version": manifest.versions["jromance"],
             "jax": manifest.versions["jax"],
             "device": manifest.device,
         }
         for row in _rows(Run.of(folder), cell.shows):
+            facts["steps"] = subject.steps and subject.steps + subject.extra_steps.get(
+                row["seed"], 0
+            )
             rows.append(row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix})
     kinds = dict.fromkeys(("budget", "search_steps", "steps"), "Int64")
     return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
 
 
-def beside_the_papers(rows: pd.DataFrame, teams: Collection[str] = ()) -> list[list[str]]:
+def beside_the_papers(rows: pd.DataFrame, experiment: Experiment | None = None) -> list[list[str]]:
     """One environment's table, heading first. A cell is ours, its seeds, and a paper's in brackets.
 
-    Each of an experiment's `teams` has a line, run or not. With none, no paper is consulted.
+    Each of an experiment's teams has a line, run or not. With none, no paper is consulted.
     """
     env, can_win = rows.env.iloc[0], bool(rows.win_rate.notna().all())
     rows = rows.assign(
         score=score(rows, can_win), limit=rows.budget.astype(float).fillna(rows.radius)
     )
-    columns = dict(iter(rows.groupby(["attack", "limit"], sort=False, dropna=False)))
+    attacks = list(rows.attack.unique())
+    groups = rows.groupby(["attack", "limit"], dropna=False)
+    columns = dict(sorted(groups, key=lambda group: attacks.index(group[0][0])))
     varies = rows.groupby("attack").limit.nunique() > 1
-    published = _published(env) if teams else {}
+    teams, published = (
+        (experiment.teams, _published(experiment.paper, env)) if experiment else ({}, {})
+    )
 
     def cell(team: str, attack: str, limit: float, own: pd.DataFrame) -> str:
         ours = f"{mean_and_interval(own.score)}, n={len(own)}" if len(own) else ""
@@ -102,7 +109,7 @@ def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
         return
     chosen = {
         name: settings[name]
-        for name in ("env", "preset", "method", "attack", "generator")
+        for name in ("env", "preset", "method", "attack", "attack_kind", "generator")
         if name in settings
     }
     usual = flatten(resolve(model, {}, chosen).model_dump())
@@ -118,10 +125,10 @@ def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
             yield f"{name}={value}"
 
 
-def _published(env: str) -> dict[tuple[str, str, float | None], float]:
-    """The papers' figures for this map, which come from StarCraft II. SMAX is another game."""
+def _published(paper: str, env: str) -> dict[tuple[str, str, float | None], float]:
+    """That paper's figures for this map, which come from StarCraft II. SMAX is another game."""
     family, _, map_name = env.partition("/")
-    figures = pd.concat([pd.read_csv(path) for path in sorted(PAPERS.glob("*.csv"))])
+    figures = pd.read_csv(PAPERS / f"{paper}.csv")
     if family not in ("smac-sim", "smac") or map_name not in figures:
         return {}
     figures = figures.fillna({"limit": usual_limits(env).budget}).dropna(subset=map_name)

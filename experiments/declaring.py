@@ -34,6 +34,14 @@ class Experiment:
     tests: tuple[Test, ...] = ()
     audits: dict[str, Audit] = field(default_factory=dict)
 
+    @property
+    def paper(self) -> str:
+        return (
+            "romao"
+            if any(one.get("method") == "romao" for one in self.teams.values())
+            else "romance"
+        )
+
 
 def methods(*names: str, **settings: Any) -> dict[str, Settings]:
     return {

@@ -23,8 +23,7 @@ def rebuilt(text: str) -> str:
         comment, name, env, attacks = found[1], found[2], found[3], found[4].split()
         rows = pd.read_csv(ROOT / "experiments" / "results" / f"{name}.csv")
         rows = rows[(rows.env == env) & rows.attack.isin(attacks or rows.attack)]
-        teams = EXPERIMENTS[name].teams if name in EXPERIMENTS else ()
-        return f"{comment}{markdown_rows(beside_the_papers(rows, teams))}\n"
+        return f"{comment}{markdown_rows(beside_the_papers(rows, EXPERIMENTS.get(name)))}\n"
 
     return TABLE.sub(table, text)
 

@@ -11,7 +11,6 @@ from jromance.analysis import markup
 from jromance.analysis.page import Aside
 from jromance.api import InputError, report
 from jromance.errors import nearest
-from jromance.paths import write_whole
 from jromance.runs.cluster import Cluster, JobsFailedError, are_finished
 from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
@@ -99,11 +98,11 @@ def _cost(steps: Sequence[Step]) -> str:
 def _report(experiment: Experiment, cells: list[Cell], out: Path) -> None:
     rows = per_seed(cells)
     asides = [
-        Aside(f"{experiment.title}, on {env}", beside_the_papers(own, experiment.teams), NOTE)
+        Aside(f"{experiment.title}, on {env}", beside_the_papers(own, experiment), NOTE)
         for env, own in rows.groupby("env", sort=False)
     ]
-    page = report([cell.folder for cell in cells], out=out, asides=asides)
-    write_whole(out / "results.csv", markup.csv(rows))
+    extra_files = {"results.csv": markup.csv(rows)}
+    page = report([cell.folder for cell in cells], out=out, asides=asides, extra_files=extra_files)
     for aside in asides:
         print(f"\n{aside.title}\n{markup.markdown_rows(aside.rows)}")
     print(f"{NOTE}\nPage: {page}")

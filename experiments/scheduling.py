@@ -14,7 +14,9 @@ from jromance.api import audit, defend, evaluate
 from jromance.runs.cluster import Task, are_finished
 from jromance.runs.folder import MANIFEST, open_folder
 from jromance.runs.launching import Options
+from jromance.runs.saved import usual_limits
 from jromance.runs.sweeping import spelt, train_together
+from jromance.settings.presets import PAPER, PAPER_OBSERVATIONS
 from jromance.settings.reading import flatten
 from jromance.settings.resolving import resolve, usable
 from jromance.settings.schema import AuditSettings, TrainSettings
@@ -89,12 +91,16 @@ class Workshop:
         """Add the chosen teams' work. The cells also name what is finished for other teams."""
         has_curve = any("unseen" in test.attacks for test in experiment.tests)
         for label, settings in experiment.teams.items():
+            settings = self._on_equal_terms(settings, experiment)
             is_chosen = not self.choices.teams or label in self.choices.teams
             home = self.root / self._slug(settings)
             if not (seeds := self.choices.seeds if is_chosen else _most_seeds(home)):
                 continue
             shop = self if is_chosen else Workshop(self.choices, self.env)  # Whose work is dropped.
-            team = shop._team(settings, home / f"seeds-{seeds}" / "team", seeds, has_curve)
+            # Log points test at a team's own budget, and the paper's WALL has another.
+            is_apart = self.choices.preset == "paper" and settings.get("method") == "wall"
+            folder = home / f"seeds-{seeds}" / "team"
+            team = shop._team(settings, folder, seeds, has_curve and not is_apart)
             yield Cell(label, team, shows=())
             for test in experiment.tests:
                 yield Cell(label, shop._test(team, test), suffix=", defended" * test.defense)
@@ -119,6 +125,14 @@ class Workshop:
             trainings.append(Step(task, steps * settings.seeds * len(batch)))
         return [*trainings, *self.steps.values()]
 
+    def _on_equal_terms(self, settings: Settings, experiment: Experiment) -> Settings:
+        """Each method's `paper` preset has its own paper's steps. Here all take this paper's."""
+        if self.choices.preset != "paper" or "method" not in settings:
+            return settings
+        if experiment.paper == "romao":
+            return (PAPER_OBSERVATIONS if settings["method"] == "vanilla" else {}) | settings
+        return {"harden.steps": PAPER["harden.steps"]} | settings
+
     def _slug(self, settings: Settings) -> str:
         """The method and its departures from the defaults."""
         if "method" not in settings:
@@ -129,6 +143,8 @@ class Workshop:
         departures = (
             f"{name}={spelt(one)}" for name, one in settings.items() if one != usual[name]
         )
+        if settings.items() >= PAPER_OBSERVATIONS.items():  # They would overrun a file's name.
+            return f"{settings['method']},as-romao"
         return ",".join([settings["method"], *departures])
 
     def _common(self, values: Settings) -> Settings:
@@ -169,7 +185,7 @@ class Workshop:
             for name, value in one.settings.items()
             if not (self.is_smoke and "steps" in name)
         }
-        given = self._common(given)
+        given = self._common({"budget": usual_limits(self.env).budget} | given)
         search = resolve(AuditSettings, given, {}).search.steps * (
             given.get("generator") != "random"
         )
@@ -193,6 +209,7 @@ class Workshop:
             *["defended"] * test.defense,
         ]
         folder = team.parent / "tests" / ",".join(words)
+        limits = limits or {"budget": usual_limits(self.env).budget}  # And not each team's own.
         given = self._common(limits | ({"episodes": SMOKE_EPISODES} if self.is_smoke else {}))
         del given["preset"]
         fitting = (SMOKE_DEFENSE if self.is_smoke else {}) if test.defense else None

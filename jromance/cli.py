@@ -1,12 +1,15 @@
 """What the commands share. It does not import JAX, so that `--help` is quick."""
 
 import argparse
+import io
 import json
+import os
 import re
 import shlex
 import sys
 import typing
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from jromance.cores import use_every_core
@@ -69,13 +72,16 @@ class Parser(argparse.ArgumentParser):
             "--track", nargs="+", metavar="NAME", help="Also log to tensorboard or wandb."
         )
         self.add_argument(
-            "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
-        )
-        self.add_argument(
             "--memory",
             type=float,
             metavar="GB",
             help="What a device may use; seeds run in groups to fit. (90%% of it)",
+        )
+        self.add_progress_flags()
+
+    def add_progress_flags(self) -> None:
+        self.add_argument(
+            "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
         )
         self.add_argument("--quiet", action="store_true", help="Show no progress.")
 
@@ -91,6 +97,8 @@ class Parser(argparse.ArgumentParser):
         )
         defaults = model()
         for name, field in fields(model):
+            if name == "attack_kind":
+                continue
             section, _, leaf = name.rpartition(".")
             owner = getattr(defaults, section) if section else defaults
             if section not in groups:
@@ -111,6 +119,8 @@ class Parser(argparse.ArgumentParser):
         flags = [flag for action in self._actions for flag in action.option_strings]
         for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
             if flag not in flags and flag != "--":
+                if flag == "--seed" and "--first-seed" in flags:
+                    self.error("unknown flag --seed; for the seed 5 alone, give --first-seed 5")
                 same_leaf = [
                     known for known in flags if known.endswith("." + flag[2:].rpartition(".")[2])
                 ]
@@ -129,8 +139,11 @@ class Parser(argparse.ArgumentParser):
         for word in words:
             if "=" not in word:
                 self.error(f"{flag} takes NAME=VALUE, not {word!r}")
-        parts = (word.partition("=") for word in words)
-        return {name.strip(): value.strip() for name, _, value in parts}
+        pairs: dict[str, str] = {}
+        for name, _, value in (map(str.strip, word.partition("=")) for word in words):
+            if pairs.setdefault(name, value) != value:
+                self.error(f"{flag} gives {name} twice, as {pairs[name]!r} and as {value!r}")
+        return pairs
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
@@ -139,11 +152,23 @@ class Parser(argparse.ArgumentParser):
 def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None = None) -> int:
     """The command's exit status. Failures that are not bugs take one line."""
     use_every_core()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name can hold any bytes.
+        is_utf8 = sys.stdout.encoding.lower() == "utf-8"
+        sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
     try:
         command(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader has all that it wants, as `head` does.
+        _drop_output()
+        return 128 + 13
     except InputError as error:
         return _fail(f"error: {error}", 2)
     except (DivergedError, OSError) as error:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+            return _fail(f"error: cannot write to standard output: {error}", 1)
         return _fail(f"error: {error}", 1)
     except Stopped as stop:
         return _fail(str(stop), 128 + stop.signal_number)
@@ -168,7 +193,12 @@ def show(*blocks: Any) -> None:
 
 
 def command_line(command: str, *arguments: object) -> str:
-    return shlex.join(["python", "-m", f"jromance.{command}", *map(str, arguments)])
+    """A path that starts with a dash or a tilde would be read as something else."""
+    words = [
+        f"./{one}" if isinstance(one, Path) and str(one)[0] in "-~" else str(one)
+        for one in arguments
+    ]
+    return shlex.join(["python", "-m", f"jromance.{command}", *words])
 
 
 def _flag(name: str) -> str:
@@ -179,6 +209,11 @@ def _respell(word: str) -> str:
     """Accept a flag in the spelling that the setting has in a file."""
     name, equals, value = word.partition("=")
     return _flag(name[2:].lower()) + equals + value if word.startswith("--") else word
+
+
+def _drop_output() -> None:
+    """Python would try to write what is left once more as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, status: int) -> int:

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from jromance import cli
+from jromance.paths import user_path
+from jromance.settings.reading import ENV_OPTIONS
 from jromance.settings.schema import DefendSettings
 
 
@@ -13,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_team()
     parser.add_argument("--out", metavar="DIR", help="A new or empty folder. (TEAM/defense)")
     parser.add_argument("--json", action="store_true", help="Print a row per test mode and seed.")
+    parser.add_progress_flags()
     parser.add_settings(DefendSettings)
     given = parser.read(argv)
     as_json = given.pop("json", False)
@@ -25,8 +28,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     if as_json:
         print(json.dumps(rows, indent=2))
         return
-    place = ["--env", given["env"]] if "env" in given else []
-    where = [given["out"]] if "out" in given else []
+    place = [
+        f"--env-option={name.removeprefix(ENV_OPTIONS)}={value}"
+        if name.startswith(ENV_OPTIONS)
+        else f"--{name.replace('_', '-')}={value}"
+        for name, value in given.items()
+        if name in ("env", "last_action") or name.startswith(ENV_OPTIONS)
+    ]
+    where = [user_path(given["out"])] if "out" in given else []
     command = cli.command_line(
         "evaluate", given["team"], *place, "--attack", "none", "obs-mode3", "--defense", *where
     )

@@ -1,6 +1,7 @@
 """The failures that a command reports in one line, with no traceback."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,6 +28,11 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def notify(message: str) -> None:
+    """Tell the user of something that stops nothing. It goes to stderr unless logging is set up."""
+    logging.getLogger("jromance").warning("note: %s", message)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

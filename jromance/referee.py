@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.attacks.base import Attack
+from jromance.attacks.base import NO_ATTACK, Attack, usable_scale
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.devices import Spread, join_rows, take_rows
 from jromance.keys import seed_keys
@@ -17,6 +17,7 @@ from jromance.learners.policy import Policy, innermost_params
 from jromance.methods.base import Roster
 from jromance.methods.wall import Wall
 from jromance.rollout import Arena, Game, Sides
+from jromance_envs.catalog import is_built_in
 from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
@@ -29,6 +30,10 @@ class Opponent(NamedTuple):
 
     attack: Attack
     roster: Roster | None = None
+    digest: str = ""
+    """Of its content, unless it is built in."""
+    is_ranked: bool = False
+    """Whether each seed's first attacker is the strongest that was found against this team."""
 
 
 class Limits(NamedTuple):
@@ -84,12 +89,20 @@ class Referee:
         if not isinstance(attack, Wolfpack) or opponent.roster is not None:
             return opponent
 
-        def fit(team: Any, key: Array, budget: Array) -> Roster:
-            return Wall(attack, self.env, budget).fit(innermost_params(self.policy, team), key)
+        def fit(team: Any, key: Array, scale: Array, budget: Array) -> Roster:
+            return Wall(attack, self.env, budget, scale).fit(
+                innermost_params(self.policy, team), key
+            )
 
-        program = self._programs.setdefault((id(attack), "fit"), spread.jit(fit, (0, 0, None)))
-        inputs = spread.place((team, seed_keys(self.seeds, "wolfpack")))
+        program = self._programs.setdefault((id(attack), "fit"), spread.jit(fit, (0, 0, 0, None)))
+        seen = np.zeros(len(self.seeds)) if is_built_in(self.env) else self.largest_returns(team)
+        scales = usable_scale(self.env.spec.return_scale, seen)
+        inputs = spread.place((team, seed_keys(self.seeds, "wolfpack"), scales))
         return Opponent(attack, spread.fetch(program(*inputs, np.int32(limits.budget))))
+
+    def largest_returns(self, team: Any) -> np.ndarray:
+        """For each seed, the size of the largest return in a batch of clean episodes."""
+        return np.abs(self.play(team, Opponent(NO_ATTACK), Limits(), BATCH, "scale").returns).max(1)
 
     def play(
         self,

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Insight, Perturbation, Scene
+from jromance.errors import UnplayableError
 from jromance.learners.policy import NO_ACTION, Policy, View
 from jromance.learners.returns import Outcomes
 from jromance_envs import Env, HostedEnv, TimeStep, draws
@@ -102,6 +103,9 @@ class Arena:
 
     def step(self, sides: Sides, game: Game, key: Array) -> Game:
         """Act, perturb the actions, step, and perturb the observations that follow."""
+        return self._perturbed(sides, self._acted(sides, game, key), draws.split(key, 3)[1])
+
+    def _acted(self, sides: Sides, game: Game, key: Array) -> Game:
         # Separate keys keep an attack that changes nothing from changing the game.
         policy_key, attack_key, env_key = draws.split(key, 3)
         frame = game.frame
@@ -120,7 +124,7 @@ class Arena:
             preferences=frame.preferences if decision.preferences is None else decision.preferences,
             attack_carry=carry,
         )
-        return self._perturbed(sides, Game(env_state, memory, frame), attack_key)
+        return Game(env_state, memory, frame)
 
     def _perturbed(self, sides: Sides, game: Game, key: Array) -> Game:
         frame = game.frame._replace(perturbation=None)
@@ -139,15 +143,32 @@ class Arena:
     def _imagine(
         self, sides: Sides, game: Game, attack: Attack, params: Any, steps: int, key: Array
     ) -> Any:
+        if isinstance(self.env, HostedEnv):
+            raise UnplayableError("it needs a simulator, and the real game cannot be branched")
         arena, sides = Arena(self.env, self.policy, attack), sides._replace(attacker=params)
-        budget, carry = jnp.int32(NO_LIMIT), attack.init(params, key)
-        frame = game.frame._replace(budget_left=budget, attack_carry=carry, perturbation=None)
+        budget = jnp.int32(NO_LIMIT if attack.is_unlimited else sides.budget)
+        left = budget if attack.is_unlimited else jnp.minimum(budget, game.frame.budget_left)
+        frame = game.frame._replace(
+            budget=budget,
+            budget_left=left,
+            attack_carry=attack.init(params, key),
+            perturbation=None,
+        )
         game = arena._perturbed(sides, game._replace(frame=frame), key)
 
-        def advance(game: Game, key: Array) -> tuple[Game, None]:
-            return arena.step(sides, game, key), None
+        def advance(state: tuple[Game, Any, Array], key: Array) -> tuple[Any, None]:
+            game, carry, is_over = state
+            acted = arena._acted(sides, game, key)
+            after, done = (
+                arena._perturbed(sides, acted, draws.split(key, 3)[1]),
+                game.frame.timestep.done,
+            )
+            # The last moment brings the last reward, so the hook on actions gets to see it too.
+            latest = _choose(done, acted.frame.attack_carry, after.frame.attack_carry)
+            return (after, _choose(is_over, carry, latest), is_over | done), None
 
-        return jax.lax.scan(advance, game, jax.random.split(key, steps))[0].frame.attack_carry
+        state = game, game.frame.attack_carry, jnp.bool_(False)
+        return jax.lax.scan(advance, state, jax.random.split(key, steps))[0][1]
 
     def play_episode(
         self, sides: Sides, key: Array, tally: Callable[[Any, Game, Game], Any], total: Any

@@ -8,6 +8,9 @@ from games import TINY
 from jromance.api import audit, train
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Recent GPUs multiply float32 in TF32 by default, which is too coarse for hand-worked numbers.
+jax.config.update("jax_default_matmul_precision", "highest")
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # So that commands round as this process does.
 
 

@@ -1,6 +1,7 @@
 """Tiny games with known answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -47,6 +48,79 @@ class Bridge:
             truncated=jnp.bool_(False),
             won=time == 5,
         )
+
+
+class Renewed(Bridge):
+    """The bridge, in the version and with the scale of returns that a test has set."""
+
+    changes: ClassVar[dict] = {}
+
+    @property
+    def spec(self):
+        return replace(super().spec, **self.changes)
+
+
+class Odd(Bridge):
+    """Its state holds an array with no entries, and a random key."""
+
+    def reset(self, key):
+        time, timestep = super().reset(key)
+        return {"time": time, "nothing": jnp.zeros((0, 2)), "key": key}, timestep
+
+    def step(self, state, actions, key):
+        time, timestep = super().step(state["time"], actions, key)
+        return state | {"time": time, "key": key}, timestep
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Two agents pick a road, then take one step on it.
+
+    If either picks the second, they take the long road, which pays 14 whatever they then do.
+    The short road pays 20, unless one of them stumbles.
+    """
+
+    spec = EnvSpec(2, 2, 3, 3, max_steps=2, return_scale=20.0)
+
+    def reset(self, key):
+        return jnp.int32(0), self._timestep(jnp.int32(0), jnp.float32(0), jnp.bool_(False))
+
+    def step(self, place, actions, key):
+        is_over, is_second = place > 0, (actions == 1).any()
+        reward = is_over * jnp.where(place == 2, 14.0, 20.0 * ~is_second)
+        place = jnp.where(is_over, place, 1 + is_second)
+        return place, self._timestep(place, reward, is_over)
+
+    def _timestep(self, place, reward, is_over):
+        sign = jax.nn.one_hot(place, 3)
+        flags = jnp.ones((2, 2), bool), jnp.ones(2, bool), ~jnp.eye(2, dtype=bool)
+        ending = is_over, jnp.bool_(False), reward > 0
+        return TimeStep(jnp.stack([sign, sign]), sign, *flags, reward, *ending)
+
+
+@dataclass(frozen=True)
+class Wager:
+    """For four steps, two agents see a coin. Each may call it, or pass for 0.6.
+
+    A right call pays 1, and a wrong one costs 3.
+    """
+
+    spec = EnvSpec(2, 3, 2, 2, max_steps=4, return_scale=8.0, can_win=False)
+
+    def reset(self, key):
+        return self._toss(key, jnp.int32(0), jnp.float32(0))
+
+    def step(self, state, actions, key):
+        time, coin = state
+        reward = jnp.where(actions == 2, 0.6, jnp.where(actions == coin, 1.0, -3.0)).sum()
+        return self._toss(key, time + 1, reward)
+
+    def _toss(self, key, time, reward):
+        coin = jnp.int32(jax.random.bernoulli(key))
+        shown = jnp.tile(0.25 * jax.nn.one_hot(coin, 2), (2, 1))
+        flags = jnp.ones((2, 3), bool), jnp.ones(2, bool), ~jnp.eye(2, dtype=bool)
+        ending = time == 4, jnp.bool_(False), jnp.bool_(False)
+        return (time, coin), TimeStep(shown, jnp.array([coin, time / 4]), *flags, reward, *ending)
 
 
 @dataclass(frozen=True)

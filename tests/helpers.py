@@ -1,6 +1,29 @@
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 
+from jromance.runs import checkpoints
 from jromance.runs.saved import Saved
+
+DATA = Path(__file__).parent / "data"
+
+
+def copy_of(fixture, folder, name=None):
+    return shutil.copytree(DATA / fixture, folder / (name or fixture))
+
+
+def edit_json(path, edit):
+    content = json.loads(path.read_text())
+    edit(content)
+    path.write_text(json.dumps(content))
+
+
+def rewrite_result(folder, edit):
+    arrays = checkpoints.load(folder / "result")
+    shutil.rmtree(folder / "result")
+    checkpoints.save(folder / "result", edit(arrays))
 
 
 def contents(folder):

@@ -1,12 +1,16 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from experiments import pages
 from experiments.__main__ import EXPERIMENTS, main
 from experiments.comparing import PAPERS, beside_the_papers
+from experiments.declaring import Experiment, methods
 from experiments.scheduling import Choices, Workshop
 from jromance import cli
 from jromance.runs.cluster import Cluster
+from jromance.settings.resolving import resolve
+from jromance.settings.schema import TrainSettings
 
 
 def command(*words):
@@ -57,16 +61,53 @@ def test_the_papers_figure_stands_beside_ours_but_not_beside_smax():
     rows = pd.DataFrame([common | {"win_rate": rate} for rate in (0.8, 0.9)]).astype(
         {"radius": float}
     )
-    assert beside_the_papers(rows.assign(env="smac-sim/2s3z"), ["rap", "wall"]) == [
+    assert beside_the_papers(
+        rows.assign(env="smac-sim/2s3z"), Experiment("", (), methods("rap", "wall"))
+    ) == [
         ["win %", "unseen"],
         ["rap", "[64.1]"],
         ["wall", ""],
         ["romance", "85.0 ± 63.5, n=2 [81.6]"],
     ]
-    assert beside_the_papers(rows.assign(env="smax/2s3z"), ["romance"])[1] == [
+    assert beside_the_papers(rows.assign(env="smax/2s3z"), Experiment("", (), methods("romance")))[
+        1
+    ] == [
         "romance",
         "85.0 ± 63.5, n=2",
     ]
+
+
+def test_a_table_shows_its_own_papers_figures_alone():
+    row = {
+        "env": "smac-sim/3m",
+        "team": "vanilla",
+        "attack": "none",
+        "win_rate": 1.0,
+        "mean_return": 1,
+    }
+    rows = pd.DataFrame([row]).assign(budget=np.nan, radius=np.nan)
+    cells = [
+        beside_the_papers(rows, EXPERIMENTS[f"{paper}-table-1"])[1][1]
+        for paper in ("romance", "romao")
+    ]
+    assert cells == ["100.0, n=1 [97.9]", "100.0, n=1"]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("name", ["romance-table-1-extended", "romao-table-1"])
+def test_an_experiments_teams_get_equal_steps_and_equal_tests(name, preset, tmp_path):
+    shop = Workshop(Choices(tmp_path, preset=preset), "smac-sim/2s3z")
+    list(shop.schedule(EXPERIMENTS[name]))
+    stages = [
+        resolve(TrainSettings, one, {}).harden for one in shop._teams.values() if "init" in one
+    ]
+    sizes = [
+        (one.steps, (one.attacker_turns + one.team_turns) * one.envs * one.window) for one in stages
+    ]
+    assert len({-(-steps // generation) * generation for steps, generation in sizes}) == 1
+    calls = [step.task.call for step in shop.steps.values()]
+    limits = [call.keywords or call.args[-1] for call in calls]
+    assert {one.get("budget", one.get("radius")) for one in limits} in ({8, 14}, {5})
 
 
 def test_each_published_figure_belongs_to_a_declared_team():

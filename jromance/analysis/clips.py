@@ -1,6 +1,8 @@
 """Episodes as an animated GIF."""
 
+import hashlib
 import io
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +18,9 @@ STEP_MILLISECONDS, ATTACK_MILLISECONDS, END_MILLISECONDS = 140, 420, 2000
 INK, PAPER, GROUND, FAINT = "#1c1c1c", "#ffffff", "#f1efe8", "#bbbbbb"
 AGENT, OTHER, HEALTH, SHIELD = "#0072B2", "#D55E00", "#009E73", "#56B4E9"
 FORCED, MISLED = "#E6007E", "#7B2FF7"
+
+
+BLANK_SEAL = b"jromance " + b"0" * 64
 
 
 class Moment(NamedTuple):
@@ -128,8 +133,20 @@ def draw_clip(episodes: Sequence[Episode]) -> bytes:
         append_images=frames[1:],
         duration=[*durations[:-1], END_MILLISECONDS],
         loop=0,
+        comment=BLANK_SEAL,
     )
-    return clip.getvalue()
+    return _sealed(clip.getvalue())
+
+
+def is_own_clip(content: bytes) -> bool:
+    """Whether `draw_clip` made it, and nobody has changed it since."""
+    blank, seals = re.subn(rb"jromance [0-9a-f]{64}", BLANK_SEAL, content)
+    return bool(seals) and _sealed(blank) == content
+
+
+def _sealed(clip: bytes) -> bytes:
+    """Its comment holds its own digest."""
+    return clip.replace(BLANK_SEAL, b"jromance " + hashlib.sha256(clip).hexdigest().encode())
 
 
 def _draw_units(pen: Pen, ground: Ground, moments: Moment, time: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,8 @@ STYLE: Any = {
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25},
     **{"lines.linewidth": 1.3, "lines.markersize": 3, "pdf.fonttype": 42},
     "figure.constrained_layout.h_pad": 0.07,
-    "text.parse_math": False,  # A name with dollar signs stays text.
+    # A name with dollar signs stays text, whatever a user's matplotlibrc says.
+    **{"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False},
 }
 # Okabe and Ito's colours, then Tol's, which readers with colour blindness can tell apart.
 PALETTE = (
@@ -57,6 +59,11 @@ def panels(count: int, height: float = 2.1, across: int = 2) -> tuple["Figure", 
     rows, across = -(-count // across), min(count, across)
     figure = Figure(figsize=(COLUMN_INCHES * across, height * rows + 0.5), layout="constrained")
     return figure, [figure.add_subplot(rows, across, place + 1) for place in range(count)]
+
+
+def wrapped(title: str, inches: float = COLUMN_INCHES) -> str:
+    """Matplotlib's own wrapping reads dollar signs as mathematics, whatever the style says."""
+    return textwrap.fill(title, int(12 * inches))
 
 
 def band(axes: Any, x: pd.Series, y: pd.Series, **style: Any) -> None:

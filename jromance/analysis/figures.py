@@ -11,6 +11,7 @@ from jromance.analysis.curves import SEARCHES, TESTS, draw_search
 from jromance.analysis.drawing import band, score
 from jromance.analysis.maps import attacker_map, pool_map
 from jromance.analysis.study import Study
+from jromance.analysis.worst import along
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +33,9 @@ def pictures(study: Study, colours: Colours) -> Iterator[Picture]:
     for name, (draw, caption) in FIGURES.items():
         with drawing.styled():
             if figure := draw(study, colours):
-                figure.suptitle(study.env, fontweight="bold", wrap=True)
+                figure.suptitle(
+                    drawing.wrapped(study.env, figure.get_figwidth()), fontweight="bold"
+                )
                 drawing.shared_legend(figure)
                 yield Picture(
                     name,
@@ -86,7 +89,7 @@ def searches(study: Study, colours: Colours) -> "Figure | None":
 
 def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None"]:
     def draw(study: Study, colours: Colours) -> "Figure | None":
-        rows = pd.concat([study.results, study.sweep], ignore_index=True).dropna(subset=limit)
+        rows = along(limit, study.results, study.sweep, ["method", "seed"])
         rows = rows.drop_duplicates(["method", "attack", "seed", limit])
         rows = rows[rows.groupby(["method", "attack"])[limit].transform("nunique") > 1]
         parts = dict(iter(rows.groupby("attack", sort=False)))
@@ -111,7 +114,7 @@ def timing(study: Study, colours: Colours) -> "Figure | None":
     ]
 
     def histogram(axes: Any, own: pd.DataFrame, **style: Any) -> None:
-        steps = np.array(" ".join(own.attacked_steps).split(), int)
+        steps = np.array(" ".join(own.attacked_steps).split(), int).clip(max=study.max_steps)
         shares = 100 * np.bincount(steps, minlength=int(own.length.quantile(0.9))) / len(own)
         axes.plot(1 + np.arange(len(shares)), shares, drawstyle="steps-mid", **style)
 
@@ -143,7 +146,7 @@ def _by_method(
         for method, own in rows.groupby("method", sort=False):
             draw(axes, own, color=colours[method], label=method)
         axes.set(xlabel=x_label, ylabel=y_label)
-        axes.set_title(title, wrap=True)
+        axes.set_title(drawing.wrapped(title))
         if y_label is None:
             drawing.label_score(axes, study.can_win)
     return figure

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 FEWEST_TO_TEST = 4  # With three seeds a side, no outcome has a chance below 0.1.
+MOST_TO_COUNT = 100  # Beyond so many seeds in all, the normal approximation is close.
 
 
 def half_width(per_seed: ArrayLike) -> float | None:
@@ -22,12 +23,31 @@ def mean_and_interval(per_seed: ArrayLike) -> str:
 
 def rank_sum_mark(per_seed: ArrayLike, reference: ArrayLike) -> str:
     """ROMANCE's marks: + or - if the exact two-sided test tells it from the reference, else ≈."""
-    from scipy.stats import mannwhitneyu  # Slow to import, and only a report needs it.
-
     ours, theirs = np.asarray(per_seed, float), np.asarray(reference, float)
     if min(len(ours), len(theirs)) < FEWEST_TO_TEST:
         return ""
-    result = mannwhitneyu(ours, theirs, method="exact")
-    if result.pvalue >= 0.05:
-        return "≈"
-    return "+" if result.statistic > len(ours) * len(theirs) / 2 else "-"
+    below, above = rank_sum_tails(ours, theirs)
+    return "≈" if 2 * min(below, above) >= 0.05 else "+" if above < below else "-"
+
+
+def rank_sum_tails(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
+    """The chances of a sum of ranks as low as ours, and as high, if the sides were drawn by lot.
+
+    Win rates often tie, and SciPy's exact test takes no account of ties.
+    """
+    from scipy.stats import mannwhitneyu, rankdata  # Slow to import; only a report needs them.
+
+    if len(ours) + len(theirs) > MOST_TO_COUNT:
+        tests = (
+            mannwhitneyu(ours, theirs, alternative=side, method="asymptotic")
+            for side in ("less", "greater")
+        )
+        below, above = np.nan_to_num([test.pvalue for test in tests], nan=1)
+        return below, above
+    ranks = (2 * rankdata(np.concatenate([ours, theirs]))).astype(int)  # Tied ranks end in a half.
+    ways = np.zeros((len(ours) + 1, ranks.sum() + 1))  # To pick so many values with such a sum.
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank]
+    chances, total = ways[-1] / ways[-1].sum(), ranks[: len(ours)].sum()
+    return chances[: total + 1].sum(), chances[total:].sum()

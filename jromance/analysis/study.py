@@ -7,6 +7,8 @@ import pandas as pd
 
 from jromance.analysis.terminal import search_ending
 
+EQUAL_ENOUGH = 0.01  # Episodes differ in length, so no two runs of ROMANCE play the same steps.
+
 
 @dataclass(frozen=True)
 class Study:
@@ -16,7 +18,7 @@ class Study:
     can_win: bool
     max_steps: int
     results: pd.DataFrame
-    """A row per method, attack, limit and seed, with the team's `steps`."""
+    """A row per method, attack, limit and seed, with all the `steps` of the team's training."""
     sweep: pd.DataFrame
     episodes: pd.DataFrame
     metrics: pd.DataFrame
@@ -30,15 +32,11 @@ class Study:
     def cautions(self) -> Iterator[str]:
         """What would make a comparison unfair, or a figure weaker than it looks."""
         by_method = self.results.groupby("method", sort=False)
-        steps = {method: sorted(rows.steps.dropna().unique()) for method, rows in by_method}
-        if len({count for counts in steps.values() for count in counts}) > 1:
-            listed = (
-                f"{method} {' and '.join(f'{int(count):,}' for count in counts)}"
-                for method, counts in steps.items()
-                if counts
-            )
+        means = by_method.steps.mean()
+        if (steps := means.dropna()).max() > (1 + EQUAL_ENOUGH) * steps.min():
+            listed = (f"{method} {count:,.0f}" for method, count in steps.items())
             yield f"Unequal steps of training: {'; '.join(listed)}."
-        if len(steps) > 1 and (unknown := [method for method in steps if not steps[method]]):
+        if len(means) > 1 and len(unknown := means.index[means.isna()]):
             yield f"The steps of training are not known for {', '.join(unknown)}."
         counts = by_method.seed.nunique()
         if counts.nunique() > 1:

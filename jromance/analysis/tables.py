@@ -5,9 +5,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from jromance.analysis.drawing import score
+from jromance.analysis.order import by_number
 from jromance.analysis.statistics import FEWEST_TO_TEST, half_width, rank_sum_mark
 from jromance.analysis.study import Study
-from jromance.analysis.worst import LIMITS, limit_text, with_smaller_limits, worst_cases
+from jromance.analysis.worst import LIMITS, limit_text, worst_cases
 
 PAPERS_METHODS = ("romance", "romao")
 
@@ -53,9 +54,9 @@ def _parts(study: Study, measure: str) -> dict[str, pd.DataFrame]:
     is_audited = attacked.groupby(["method", "seed", *LIMITS], dropna=False).is_audit.transform(
         "any"
     )
-    candidates = with_smaller_limits(attacked.loc[is_audited.astype(bool)], study.sweep, per)
+    worst = worst_cases(attacked.loc[is_audited.astype(bool)], study.sweep, per, measure)
     parts = {
-        "Worst case": worst_cases(candidates, per, measure).assign(attack="worst"),
+        "Worst case": worst.assign(attack="worst"),
         "Attacks on actions": attacked[~is_on_observations],
         "Attacks on observations": attacked[is_on_observations],
     }
@@ -76,6 +77,8 @@ def _table(
     if reference not in seeds:
         best = rows.groupby("method").score.mean().idxmax()
         reference = next((method for method in PAPERS_METHODS if method in seeds), best)
+    places = {attack: place for place, attack in enumerate(by_number(rows.attack))}
+    rows = rows.assign(place=rows.attack.map(places)).sort_values(["place", *LIMITS], kind="stable")
     columns = [
         Column(
             attack,
@@ -92,12 +95,17 @@ def _table(
         )
     elif len(seeds) > 1:
         notes.append(f"Rank-sum marks need {FEWEST_TO_TEST} seeds a side.")
+    if len(seeds) > 1 and len(uncounted := rows.method[rows.is_undercounted.astype(bool)].unique()):
+        notes.append(
+            f"{', '.join(uncounted)} also played steps to measure attackers, which the release "
+            "that trained it did not count."
+        )
     if "own" in set(rows.attack):
         notes.append(
             "Under own, each team meets the attackers that it trained with, so rows do not compare."
         )
     for attack, cell in rows.dropna(subset="max_attacked_steps").groupby("attack"):
-        forced, steps = cell.max_spent.max(), cell.max_attacked_steps.max()
+        forced, steps = cell.max_forced.fillna(cell.max_spent).max(), cell.max_attacked_steps.max()
         notes += [f"{attack} forced up to {forced:g} actions, on up to {steps:g} steps."] * (
             attack != "worst"
         )

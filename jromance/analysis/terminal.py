@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jromance.analysis.statistics import mean_and_interval
-from jromance.analysis.worst import LIMITS, limit_text, with_smaller_limits, worst_cases
+from jromance.analysis.worst import LIMITS, along, comparable, limit_text, worst_cases
 
 Rows = list[dict[str, Any]]
 
@@ -31,9 +31,8 @@ def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Tabl
     """The worst cases first, then every attack, the sweeps, and how the searches ended."""
     frame, scores = _frame(rows)
     worst = _table(f"Worst case on {env}", ["within", "attack"], scores)
-    swept = _frame(sweep + rows)[0]
-    candidates = with_smaller_limits(frame, swept[: len(sweep)], ["seed"])
-    for limits, group in worst_cases(candidates, ["seed"]).groupby(LIMITS, dropna=False):
+    swept = _frame(sweep)[0] if sweep else frame[:0]
+    for limits, group in worst_cases(frame, swept, ["seed"]).groupby(LIMITS, dropna=False):
         names = Text(", ".join(group.attack.unique()))
         worst.add_row(
             limit_text(*limits),
@@ -42,7 +41,8 @@ def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Tabl
         )
     blocks: list[Table | Text] = [worst, results_table(rows, "Every attack")]
     for limit in (name for name in LIMITS if any(row[name] is not None for row in sweep)):
-        means = swept.pivot_table(scores[0], "attack", limit, sort=False).sort_index(axis=1)
+        points = along(limit, frame[frame.attack.isin(swept.attack)], swept, ["seed"])
+        means = points.pivot_table(scores[0], "attack", limit, sort=False).sort_index(axis=1)
         table = _table(
             f"Mean {scores[0]} by {limit}", ["attack"], [f"{value:g}" for value in means]
         )
@@ -77,13 +77,16 @@ def _remarks(frame: pd.DataFrame) -> list[str]:
         if "converged" in filled:
             remarks.append(f"{attack}: {search_ending(group)}.")
         if "max_attacked_steps" in filled:
-            forced, steps = group.max_spent.max(), group.max_attacked_steps.max()
+            forced, steps = (
+                filled.get("max_forced", group.max_spent).max(),
+                group.max_attacked_steps.max(),
+            )
             remarks.append(f"{attack} forced up to {forced:g} actions, on up to {steps:g} steps.")
     return remarks
 
 
 def _frame(rows: Rows) -> tuple[pd.DataFrame, list[str]]:
-    frame = pd.DataFrame(rows).astype(dict.fromkeys([*LIMITS, "win_rate"], float))
+    frame = comparable(pd.DataFrame(rows))
     frame["team"] = frame.get("team", "")
     frame["win %"], frame["return"] = 100 * frame.win_rate, frame.mean_return
     return frame, ["win %", "return"] if frame.win_rate.notna().all() else ["return"]

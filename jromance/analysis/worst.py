@@ -1,8 +1,10 @@
-"""The worst case for each kind of attack."""
+"""The worst case within each limit."""
 
+import numpy as np
 import pandas as pd
 
 LIMITS = ["budget", "radius"]
+STRONGEST = ", strongest"
 
 
 def score_name(rows: pd.DataFrame) -> str:
@@ -11,33 +13,65 @@ def score_name(rows: pd.DataFrame) -> str:
 
 def limit_text(budget: float, radius: float) -> str:
     """Such as "budget 8"."""
-    given = zip(LIMITS, (budget, radius), strict=True)
-    return ", ".join(f"{name} {value:g}" for name, value in given if pd.notna(value)) or "no limit"
+    words = [
+        f"{name} {value:g}" if np.isfinite(value) else f"no {name}"
+        for name, value in zip(LIMITS, (budget, radius), strict=True)
+        if pd.notna(value)
+    ]
+    return ", ".join(words) or "no limit"
 
 
-def with_smaller_limits(rows: pd.DataFrame, sweep: pd.DataFrame, per: list[str]) -> pd.DataFrame:
-    """`rows`, and the sweep's points below their limits as further attacks within those.
+def comparable(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, with a row for each strongest attacker that stands beside the mean of a set.
 
-    An attacker can do more harm with less: what it does depends on the share that it has left.
+    An attack with a radius that also forces actions without limit gets a budget of infinity.
     """
-    if sweep.empty:
+    rows = rows.astype(dict.fromkeys([*LIMITS, "win_rate"], float))
+    if "max_forced" in rows:
+        rows["budget"] = rows.budget.mask(rows.budget.isna() & rows.max_forced.notna(), np.inf)
+    if "strongest_return" not in rows or (ranked := rows.dropna(subset="strongest_return")).empty:
         return rows
-    points = sweep.merge(
-        rows[[*per, "attack", *LIMITS]], on=[*per, "attack"], suffixes=("_used", "")
+    strongest = ranked.assign(
+        attack=ranked.attack + STRONGEST,
+        win_rate=ranked.strongest_win_rate.astype(float),
+        mean_return=ranked.strongest_return,
     )
-    used, limit = points.budget_used.fillna(points.radius_used), points.budget.fillna(points.radius)
-    points = points.assign(attack=points.attack + " at " + used.map("{:g}".format))
-    return pd.concat(
-        [rows, points[(used > 0) & (used < limit)].reindex(columns=rows.columns)], ignore_index=True
-    )
+    return pd.concat([rows, strongest]).sort_index(kind="stable").reset_index(drop=True)
 
 
-def worst_cases(rows: pd.DataFrame, per: list[str], score: str | None = None) -> pd.DataFrame:
-    """For each of `per` and each limit, the row of the attack that did most harm.
+def along(limit: str, rows: pd.DataFrame, sweep: pd.DataFrame, per: list[str]) -> pd.DataFrame:
+    """`rows`, and the points of the sweep at which nothing but `limit` is changed."""
+    fixed = [*per, "attack", *(name for name in LIMITS if name != limit)]
+    points = sweep.merge(rows[fixed].drop_duplicates(), on=fixed) if len(sweep) else None
+    points = pd.concat([rows, points], ignore_index=True)
+    return points[np.isfinite(points[limit])]
 
-    Only attacks within the same limit compete, so the traitor, which has none, stands apart.
+
+def worst_cases(
+    rows: pd.DataFrame, sweep: pd.DataFrame, per: list[str], score: str | None = None
+) -> pd.DataFrame:
+    """For each of `per` and each limit in `rows`, the attack within it that did most harm.
+
+    The sweep's smaller limits count, since an attacker can do more harm with less. The traitor,
+    which has no limit, stands apart.
     """
-    attacked = rows[rows.attack != "none"].sort_values(
+    attacked = rows[rows.attack != "none"]
+    points = sweep.assign(attack=[_at(*point) for point in sweep[["attack", *LIMITS]].to_numpy()])
+    played = pd.concat([attacked, points]) if len(sweep) else attacked
+    pairs = (
+        attacked[[*per, *LIMITS]].drop_duplicates().merge(played, on=per, suffixes=("", "_used"))
+    )
+    used, allowed = pairs[[f"{name}_used" for name in LIMITS]], pairs[LIMITS]
+    is_within = (used.fillna(0).to_numpy() <= allowed.fillna(0).to_numpy()).all(1)
+    has_limit = used.notna().any(axis=1) == allowed.notna().any(axis=1)
+    is_idle = used.fillna(0).eq(0).all(axis=1) & allowed.gt(0).any(axis=1)
+    ranked = pairs[is_within & has_limit & ~is_idle].sort_values(
         [score or score_name(rows), "mean_return"], kind="stable"
     )
-    return attacked.drop_duplicates([*per, *LIMITS]).sort_values([*LIMITS, *per])
+    return ranked.drop_duplicates([*per, *LIMITS]).sort_values([*LIMITS, *per])[rows.columns]
+
+
+def _at(attack: str, budget: float, radius: float) -> str:
+    if pd.notna(budget) and pd.notna(radius):
+        return f"{attack} at {limit_text(budget, radius)}"
+    return f"{attack} at {np.fmax(budget, radius):g}"

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.learners.policy import Decision, Policy, View, best_actions
@@ -13,6 +14,13 @@ from jromance_envs import TimeStep
 REFERENCE_RETURN = 20.0
 """SMAC's return, which the papers' temperatures and weights assume. At another scale they
 silently switch an attacker off, so its rewards and values are always brought to this one."""
+
+
+def usable_scale(declared: float, largest_returns: np.ndarray) -> np.ndarray:
+    """The declared return of a good episode, unless it is over twice the largest that was seen."""
+    is_too_large = (largest_returns > 0) & (2 * largest_returns < declared)
+    return np.where(is_too_large, largest_returns, declared).astype(np.float32)
+
 
 Need = Literal["observation gradients", "weight gradients", "a simulator"]
 
@@ -25,8 +33,9 @@ class Insight(NamedTuple):
     memory: Any
     view: View
     imagine: Callable[["Attack", Any, int, Array], Any]
-    """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with no
-    budget to heed, and gives that attack's last carry."""
+    """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with the
+    budget that is left, and gives that attack's last carry. If the episode ends, the attack is
+    shown its last moment once, and nothing after it."""
 
 
 class Scene(NamedTuple):
@@ -75,6 +84,11 @@ class Attack:
     @property
     def uses_radius(self) -> bool:
         return type(self).perturb_observations is not Attack.perturb_observations
+
+    @property
+    def kinds(self) -> list[Literal["actions", "observations"]]:
+        """What it attacks."""
+        return ["actions"] * self.forces_actions + ["observations"] * self.uses_radius  # type: ignore[return-value]
 
     def init(self, params: Any, key: Array) -> Any:
         """The carry at an episode's start."""

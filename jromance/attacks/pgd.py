@@ -22,10 +22,7 @@ class Best(NamedTuple):
 
 @dataclass(frozen=True)
 class Pgd(Attack):
-    """Pushes an agent towards its worst action. The victim is the one that loses most value.
-
-    An agent's values depend on its own observation, so one backward pass serves all of them.
-    """
+    """Pushes an agent towards its worst action. The victim is the one that costs most value."""
 
     steps: int = 10
     needs = ("observation gradients",)
@@ -47,13 +44,27 @@ class Pgd(Attack):
         rivals = mask & (jnp.arange(mask.shape[1])[None] != worst[:, None])
         regrets = values_of(clean, best_actions(clean, mask))[:, None] - clean
 
-        def shortfall(offsets: Array) -> tuple[Array, Array]:
-            """How far the worst action trails the best of the rest, and the harm as it is."""
-            now = values(offsets)
+        is_victim = jnp.eye(len(mask), dtype=bool)
+
+        def values_by_victim(offsets: Array) -> Array:
+            """[victims, agents, actions], where each victim alone gets its row of `offsets`."""
+            if getattr(policy, "is_decentralised", False):  # Then one pass serves all victims.
+                return jnp.where(is_victim[..., None], values(offsets)[None], clean[None])
+            return jax.vmap(values)(is_victim[..., None] * offsets[None])
+
+        def assess(now: Array, is_victim: Array) -> tuple[Array, Array]:
+            """How far the worst actions trail the best of the rest, and the harm as it is."""
             gaps = values_of(now, best_actions(now, rivals)) - values_of(now, worst)
-            harm = values_of(regrets, best_actions(now, mask))
+            gaps = jnp.where(rivals.any(1), jnp.where(is_victim, gaps, jnp.maximum(gaps, 0)), 0)
+            harm = values_of(regrets, best_actions(now, mask)).sum()
             # Among offsets that do equal harm, the one nearest its aim also misleads the memory.
-            return gaps.sum(), jnp.where(rivals.any(1), harm - 1e-3 * jnp.tanh(gaps), -jnp.inf)
+            nearness = -1e-3 * jnp.tanh((gaps * is_victim).sum())
+            can_matter = (rivals.any(1) & is_victim).any() | (harm > 0)
+            return gaps.sum(), jnp.where(can_matter, harm + nearness, -jnp.inf)
+
+        def shortfall(offsets: Array) -> tuple[Array, Array]:
+            gaps, harm = jax.vmap(assess)(values_by_victim(offsets), is_victim)
+            return gaps.sum(), harm
 
         def descend(step: Array, state: tuple[Array, Best]) -> tuple[Array, Best]:
             offsets, best = state

@@ -72,7 +72,7 @@ class Training:
             started = time.perf_counter()
             self.state, metrics = self.program.generation(self.state, index)
             # A reset takes a step of the stream, but is not a step of the game.
-            steps = (stage.generation_steps - metrics["resets"]).sum()
+            steps = (stage.generation_steps - metrics["episodes"]).sum()
             yield float(steps) / (time.perf_counter() - started)
 
     def speed(self, seconds: float = SECONDS) -> float:

@@ -10,7 +10,7 @@ from jax import Array
 from jromance.attacks.base import NO_ATTACK, Attack, Perturbation, Scene
 from jromance.attacks.noise import MODES, any_direction
 from jromance.defense.module import Defense
-from jromance.learners.optimizing import Optimizer, Trainee
+from jromance.learners.optimizing import Optimizer, Trainee, due
 from jromance.learners.policy import Policy
 from jromance.learners.replay import Replay
 from jromance.rollout import Arena, Game, Sides
@@ -34,6 +34,8 @@ class Fitting(NamedTuple):
     trainee: Trainee
     replay: Replay
     games: Game
+    counts: Array
+    """What `confusion` gives, over the turns that follow the learning."""
 
 
 @dataclass(frozen=True)
@@ -45,39 +47,37 @@ class Fitter:
     defense: Defense
     settings: DefendSettings
 
-    def fit(self, team: Any, key: Array) -> tuple[Any, Array]:
-        """The defense's params, and from further play the counts that `confusion` gives."""
-        settings, arena = self.settings, Arena(self.env, self.policy, NO_ATTACK)
-        sides = Sides(team, jnp.zeros(1), jnp.int32(0))
-        turns = -(-settings.steps // (settings.envs * WINDOW))
+    @property
+    def turn_steps(self) -> int:
+        return self.settings.envs * WINDOW
+
+    @property
+    def turns(self) -> int:
+        """All but the last `TEST_TURNS` are for learning."""
+        return -(-self.settings.steps // self.turn_steps) + TEST_TURNS
+
+    def start(self, team: Any, key: Array) -> Fitting:
         keys = jax.random.split(key, 4)
-
-        def play(games: Game, key: Array) -> tuple[Game, Moments]:
-            games, windows = arena.collect(sides, games, key, WINDOW)
-            step = jax.tree.map(
-                lambda leaf: jax.lax.collapse(leaf[1:], 0, 3), windows.frames.timestep
-            )
-            alive = step.alive if step.dropped is None else step.alive & ~step.dropped[:, None]
-            return games, Moments(step.observations, step.visible, alive)
-
-        def turn(carry: tuple[Fitting, Array], index: Array) -> tuple[tuple[Fitting, Array], None]:
-            state, counts = carry
-            play_key, key = jax.random.split(jax.random.fold_in(keys[0], index))
-            games, moments = play(state.games, play_key)
-            state = state._replace(games=games)
-            return jax.lax.cond(
-                index < turns,
-                lambda: (self._learn(state, moments, key, 1 - index / turns), counts),
-                lambda: (state, counts + self.confusion(state.trainee.params, moments, key)),
-            ), None
-
-        games = arena.start_many(sides, keys[1], (1, settings.envs))
-        batch = jax.eval_shape(play, games, key)[1]
+        games = self._arena.start_many(_sides(team), keys[1], (1, self.settings.envs))
+        batch = jax.eval_shape(self._play, team, games, key)[1]
         replay = Replay.empty(batch, REPLAY_TURNS * len(batch.alive))
-        state = Fitting(OPTIMIZER.init(self.defense.init_params(keys[2])), replay, games)
-        carry = state, jnp.zeros((len(MODES), 3), jnp.int32)
-        (state, counts), _ = jax.lax.scan(turn, carry, jnp.arange(turns + TEST_TURNS))
-        return state.trainee.params, counts
+        trainee = OPTIMIZER.init(self.defense.init_params(keys[2]))
+        return Fitting(trainee, replay, games, jnp.zeros((len(MODES), 3), jnp.int32))
+
+    def turn(self, state: Fitting, team: Any, key: Array, index: Array) -> Fitting:
+        play_key, key = jax.random.split(jax.random.fold_in(jax.random.split(key, 4)[0], index))
+        games, moments = self._play(team, state.games, play_key)
+        state, learning_turns = state._replace(games=games), self.turns - TEST_TURNS
+
+        def tested() -> Fitting:
+            counts = self.confusion(state.trainee.params, moments, key)
+            return state._replace(counts=state.counts + counts)
+
+        return jax.lax.cond(
+            index < learning_turns,
+            lambda: self._learn(state, moments, key, index, 1 - index / learning_turns),
+            tested,
+        )
 
     def confusion(self, params: Any, moments: Moments, key: Array) -> Array:
         """For each test mode, living agents that are: rightly flagged, flagged, perturbed."""
@@ -100,7 +100,19 @@ class Fitter:
         counts = jax.vmap(count, (None, 0, 0))
         return jnp.stack([counts(attack, moments, keys).sum(0) for attack in MODES.values()])
 
-    def _learn(self, state: Fitting, moments: Moments, key: Array, rate_share: Array) -> Fitting:
+    @property
+    def _arena(self) -> Arena:
+        return Arena(self.env, self.policy, NO_ATTACK)
+
+    def _play(self, team: Any, games: Game, key: Array) -> tuple[Game, Moments]:
+        games, windows = self._arena.collect(_sides(team), games, key, WINDOW)
+        step = jax.tree.map(lambda leaf: jax.lax.collapse(leaf[1:], 0, 3), windows.frames.timestep)
+        alive = step.alive if step.dropped is None else step.alive & ~step.dropped[:, None]
+        return games, Moments(step.observations, step.visible, alive)
+
+    def _learn(
+        self, state: Fitting, moments: Moments, key: Array, turn: Array, rate_share: Array
+    ) -> Fitting:
         settings, replay = self.settings, state.replay.add(moments)
         low, high = state.trainee.params["bounds"]
         bounds = jnp.stack(
@@ -128,7 +140,7 @@ class Fitter:
             return OPTIMIZER.step(trainee, jax.grad(loss)(trainee.params), rate)
 
         trainee = state.trainee._replace(params=state.trainee.params | {"bounds": bounds})
-        trainee = jax.lax.fori_loop(0, settings.updates, update, trainee)
+        trainee = jax.lax.fori_loop(0, due(settings.updates, turn), update, trainee)
         return state._replace(trainee=trainee, replay=replay)
 
     def _perturbation(self, key: Array) -> Perturbation:
@@ -138,3 +150,7 @@ class Fitter:
         size = self.settings.radius * (LEAST_SIZE + (1 - LEAST_SIZE) * share)
         direction = any_direction(direction_key, spec.observation_size)
         return Perturbation(jnp.int32(victim * spec.num_agents), size * direction)
+
+
+def _sides(team: Any) -> Sides:
+    return Sides(team, jnp.zeros(1), jnp.int32(0))

@@ -41,6 +41,7 @@ class GreedyAgents:
 
     spec: EnvSpec
     settings: TeamSettings
+    is_decentralised = True  # An agent's values depend on no other's observation.
 
     @property
     def network(self) -> Agent:

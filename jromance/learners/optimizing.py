@@ -1,11 +1,24 @@
 """Gradient steps with a target network, for team and attackers alike."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 import jax
 import optax
 from jax import Array
+
+
+def due_before(pace: float, turn: Array) -> Array:
+    """How many events fall before `turn`, at `pace` a turn. Whole numbers keep it from drifting."""
+    ratio = Fraction(pace).limit_denominator(2**15)
+    (whole, part), period = divmod(ratio.numerator, ratio.denominator), ratio.denominator
+    return whole * turn + part * (turn // period) + part * (turn % period) // period
+
+
+def due(pace: float, turn: Array) -> Array:
+    """How many fall in `turn`."""
+    return due_before(pace, turn + 1) - due_before(pace, turn)
 
 
 class Trainee(NamedTuple):

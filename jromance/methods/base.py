@@ -27,6 +27,9 @@ class Clock(NamedTuple):
     """From 0 to 1 over the stage."""
     turn: Array
     is_attackers: Array
+    attacker_turn: Array
+    team_turn: Array
+    """These two count that side's turns over the whole stage."""
 
 
 @dataclass(frozen=True)

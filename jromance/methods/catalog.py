@@ -1,7 +1,7 @@
 """From settings to stages."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import LearnedAttack, feature_size
 from jromance.attacks.pool import Lineup, PoolAttack
+from jromance.attacks.wolfpack import Wolfpack
 from jromance.errors import InputError
 from jromance.learners.returns import Returns
 from jromance.learners.team import AnyTeam, Team
@@ -30,6 +31,11 @@ from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSett
 from jromance.settings.stages import HardenSettings, SearchSettings
 from jromance_envs import Env
 
+RETURN_SCALE = "return_scale"
+"""Among the traced values, a measured one that takes the place of the spec's."""
+RANDOM_ATTACKS = 0.1
+"""The share of steps at which smoothing attacks by default: the paper's 0.02 for five agents."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
@@ -39,6 +45,7 @@ class Setup:
     team: AnyTeam
     settings: RunSettings
     stage: HardenSettings | SearchSettings
+    return_scale: Any
     attack: Attack = NO_ATTACK
     """The one that the method `fixed` trains against."""
     largest_budget: int | None = None
@@ -50,18 +57,19 @@ class Setup:
     def population(self, **changes: Any) -> Population:
         spec = self.env.spec
         settings = self.settings.attacker_for(spec.num_agents).model_copy(update=changes)
-        if settings.smoothing * (spec.num_agents + 1) >= 1:
+        smoothing = (
+            RANDOM_ATTACKS / spec.num_agents if settings.smoothing == "auto" else settings.smoothing
+        )
+        if smoothing * (spec.num_agents + 1) >= 1:
             raise InputError(
                 f"attacker.smoothing leaves no room for a policy over {spec.num_agents} agents; "
                 f"set it well below {1 / (spec.num_agents + 1):.3g}"
             )
         attack = LearnedAttack.for_testing(spec.num_agents, settings)
-        attack = dataclasses.replace(
-            attack, smoothing=settings.smoothing, exploration=settings.exploration
-        )
+        attack = dataclasses.replace(attack, smoothing=smoothing, exploration=settings.exploration)
         frames = self._frames(attack, None, self.stage.window + 1)
         returns = self.returns(settings.td_lambda)
-        return Population(attack, settings, returns, spec.return_scale, frames)
+        return Population(attack, settings, returns, self.return_scale, frames)
 
     def romance(self) -> Romance:
         population = self.population()
@@ -90,11 +98,15 @@ class Setup:
             attack,
             settings,
             td3,
-            self.env.spec.return_scale,
+            self.return_scale,
             frames,
             stage.attacker_turns,
             meets_team=isinstance(stage, HardenSettings),
         )
+
+    def wall(self) -> Wall:
+        wolfpack = Wolfpack(self.team, self.env.spec.num_agents)
+        return Wall(wolfpack, self.env, self.settings.budget, self.return_scale)
 
     def _frames(self, attack: Attack, params: Any, *batch: int) -> Frame:
         """The shapes of a `batch` of frames under `attack`."""
@@ -111,7 +123,7 @@ METHODS: dict[str, Callable[[Setup], Method]] = {
     "rarl": lambda setup: setup.population(population=1, diversity_weight=0.0),
     "rap": lambda setup: setup.population(diversity_weight=0.0),
     "romance": Setup.romance,
-    "wall": lambda setup: Wall.against(setup.env, setup.team, setup.settings.budget),
+    "wall": Setup.wall,
     "random-obs": lambda setup: Method(FIXED_ATTACKS["obs-mode2"]),
     "one-agent": lambda setup: setup.romao(pool_size=1),
     "romao": Setup.romao,
@@ -127,9 +139,11 @@ def training_stages(
 
     `swept` are traced values that take the place of those in `settings`.
     """
+    scale = swept.get(RETURN_SCALE, env.spec.return_scale)
+    swept = {name: value for name, value in swept.items() if name != RETURN_SCALE}
     largest_budget, settings = settings.budget, replaced(settings, swept)
     pretrain, harden = settings.pretrain, settings.harden
-    setup = Setup(env, team, settings, harden, attack, largest_budget)
+    setup = Setup(env, team, settings, harden, scale, attack, largest_budget)
     stages = []
     if settings.init is None and pretrain.steps:
         coach = QLearning(team, pretrain, setup.returns(pretrain.td_lambda))
@@ -144,22 +158,18 @@ def training_stages(
     return stages
 
 
-def audit_stages(env: Env, team: AnyTeam, settings: AuditSettings) -> dict[Kind, Stage]:
+def audit_stages(
+    env: Env, team: AnyTeam, settings: AuditSettings, kinds: Sequence[Kind], traced: Values
+) -> list[Stage]:
     """Methods' attacker turns alone. For ROMANCE that is Algorithm 1, the paper's EGA."""
-    stages = {}
-    for kind, name in settings.methods.items():
-        if name != "random":  # Which has nothing to learn.
+    stages, scale = [], traced.get(RETURN_SCALE, env.spec.return_scale)
+    for kind in kinds:
+        if (name := settings.methods[kind]) != "random":  # Which has nothing to learn.
             search = settings.search_for(kind)
-            method = METHODS[name](Setup(env, team, settings, search))
+            method = METHODS[name](Setup(env, team, settings, search, scale))
             budget, turns = settings.budget * method.attack.uses_budget, (search.attacker_turns, 0)
-            stages[kind] = Stage(
-                SEARCH_STAGES[kind],
-                env,
-                Coach(team),
-                method,
-                budget,
-                search,
-                *turns,
-                settings.radius,
+            sides = env, Coach(team), method
+            stages.append(
+                Stage(SEARCH_STAGES[kind], *sides, budget, search, *turns, settings.radius)
             )
     return stages

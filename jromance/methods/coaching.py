@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.optimizing import Optimizer, Trainee
+from jromance.learners.optimizing import Optimizer, Trainee, due
 from jromance.learners.policy import Exploring, Policy
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Returns
 from jromance.learners.team import AnyTeam, Experience, Team
-from jromance.methods.base import Metrics
+from jromance.methods.base import Clock, Metrics
 from jromance.rollout import Windows
 from jromance.settings.stages import PretrainSettings
 
@@ -41,17 +41,14 @@ class Coach:
     def remember(self, state: Any, windows: Windows, is_wanted: Array) -> Any:
         return state
 
-    def improve(
-        self, state: Any, key: Array, progress: Array, active: Array
-    ) -> tuple[Any, Metrics]:
-        """Learn if `active`, and otherwise give metrics of 0."""
+    def improve(self, state: Any, key: Array, clock: Clock) -> tuple[Any, Metrics]:
+        """Learn in a team turn, and otherwise give metrics of 0."""
         return state, {}
 
 
 class QLearningState(NamedTuple):
     trainee: Trainee
     replay: Replay
-    turns: Array
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class QLearning(Coach):
 
     def init(self, params: Any, windows: Windows) -> QLearningState:
         replay = Replay.empty(jax.eval_shape(self._items, windows), self.settings.replay_windows)
-        return QLearningState(self.optimizer.init(params), replay, jnp.int32(0))
+        return QLearningState(self.optimizer.init(params), replay)
 
     def params(self, state: QLearningState) -> Any:
         return state.trainee.params
@@ -85,9 +82,14 @@ class QLearning(Coach):
         return state._replace(replay=state.replay.add(self._items(windows), is_wanted))
 
     def improve(
-        self, state: QLearningState, key: Array, progress: Array, active: Array
+        self, state: QLearningState, key: Array, clock: Clock
     ) -> tuple[QLearningState, Metrics]:
-        settings = self.settings
+        settings, progress, active, turn = (
+            self.settings,
+            clock.progress,
+            ~clock.is_attackers,
+            clock.team_turn,
+        )
         learning_rate = settings.learning_rate * (1 - (1 - settings.final_rate_share) * progress)
 
         def update(index: Array, carry: tuple[Trainee, Array]) -> tuple[Trainee, Array]:
@@ -105,11 +107,14 @@ class QLearning(Coach):
             return self.optimizer.step(trainee, grads, learning_rate), total + loss
 
         carry = (state.trainee, jnp.float32(0))
-        trainee, total = jax.lax.fori_loop(0, settings.updates * active, update, carry)
-        turns = state.turns + active
-        is_due = active & (turns % settings.target_every == 0)
-        trainee = trainee.move_target(settings.target_rate * is_due)
-        return QLearningState(trainee, state.replay, turns), {"team_loss": total / settings.updates}
+        updates, moves = (
+            due(pace, turn) * active for pace in (settings.updates, 1 / settings.target_every)
+        )
+        trainee, total = jax.lax.fori_loop(0, updates, update, carry)
+        rate = settings.target_rate
+        trainee = trainee.move_target(jnp.where(moves > 1, 1 - (1 - rate) ** moves, rate * moves))
+        metrics = {"team_loss": total / settings.updates, "updates": updates}
+        return state._replace(trainee=trainee), metrics
 
     def _items(self, windows: Windows) -> tuple[Array, Experience]:
         """A row per window, whoever attacked it."""

@@ -10,7 +10,7 @@ from jax import Array
 
 from jromance.attacks.base import REFERENCE_RETURN
 from jromance.attacks.learned import LearnedAttack, features
-from jromance.learners.optimizing import Optimizer, Trainee
+from jromance.learners.optimizing import Optimizer, Trainee, due
 from jromance.learners.policy import values_of
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Outcomes, Returns
@@ -133,7 +133,7 @@ class Population(Method):
             )
             return jax.vmap(step)(trainees, grads), totals + jnp.stack(terms) / settings.updates
 
-        updates = settings.updates * clock.is_attackers
+        updates = due(settings.updates, clock.attacker_turn) * clock.is_attackers
         trainees, means = jax.lax.fori_loop(0, updates, update, (state.trainees, jnp.zeros(2)))
         return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
 

@@ -25,6 +25,7 @@ class Trial(NamedTuple):
     discount: Array
     points: Array
     attacks: Array
+    steps: Array
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Romance(Population):
         settings, archive = self.archive_settings, _archive(state)
         measure_key, toss_key = jax.random.split(key)
         # The team has changed, so the members are measured again along with the candidates.
-        quality, gaps = self.measure(archive.joined(state.trainees).params, team, measure_key)
+        quality, gaps, steps = self.measure(
+            archive.joined(state.trainees).params, team, measure_key
+        )
         threshold = _between(settings.threshold_start, settings.threshold_end, progress)
         archive = jax.lax.cond(
             self.is_learning(progress),
@@ -69,6 +72,7 @@ class Romance(Population):
             lambda: archive._replace(quality=quality[: settings.size]),
         )
         metrics = {
+            "extra_steps": steps,
             "archive_size": archive.occupied.sum(),
             "archive_quality": archive.quality.mean(where=archive.occupied),
         }
@@ -84,8 +88,8 @@ class Romance(Population):
         is_leader = archive.occupied & (is_better.sum(1) < self.settings.keep)
         return Roster(archive.members.params, is_leader)
 
-    def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array]:
-        """Each attacker's quality (Eq. 7) and each pair's distance (Eq. 8)."""
+    def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array, Array]:
+        """Each attacker's quality (Eq. 7), each pair's distance (Eq. 8), and the steps it took."""
         most_points = max(1, min(self.largest_budget, self.arena.env.spec.max_steps))
         slots = jnp.arange(most_points)
 
@@ -97,11 +101,12 @@ class Romance(Population):
                 trial.discount * self.returns.discount,
                 jnp.where(slot[:, None], features(before.scene)[None], trial.points),
                 trial.attacks + after.forced,
+                trial.steps + 1,
             )
 
         def try_out(attacker: Any, key: Array) -> Trial:
             points = jnp.zeros((most_points, self.feature_size))
-            trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0))
+            trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0), jnp.int32(0))
             sides = Sides(team, attacker, jnp.int32(self.budget))
             return self.arena.play_episode(sides, key, tally, trial)
 
@@ -112,7 +117,8 @@ class Romance(Population):
         points = trials.points.reshape(count, -1, self.feature_size)
         is_point = (slots[None, None] < trials.attacks[..., None]).reshape(count, -1)
         values = jax.vmap(self.attack.values, (0, None))(attackers, points)
-        return trials.discounted_return.mean(1), distances(self.attack.log_policy(values), is_point)
+        gaps = distances(self.attack.log_policy(values), is_point)
+        return trials.discounted_return.mean(1), gaps, trials.steps.sum()
 
 
 def _archive(state: PopulationState) -> Archive:

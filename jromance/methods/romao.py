@@ -11,6 +11,7 @@ from jromance.attacks.hyar import Moves
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import features
 from jromance.attacks.pool import Lineup, Play, PoolAttack
+from jromance.learners.optimizing import due, due_before
 from jromance.learners.replay import Replay, swap_leading_axes
 from jromance.learners.returns import Outcomes
 from jromance.methods.archive import take
@@ -131,7 +132,7 @@ class Romao(Method):
         since, representation = self._turns_since_warm_up(clock), state.representation
         if self.representation and representation:
             hyar = self.representation.hyar.settings
-            updates = hyar.warm_up_updates * (since == 0) + hyar.updates * (since > 0)
+            updates = hyar.warm_up_updates * (since == 0) + due(hyar.updates, since) * (since > 0)
             rate = jnp.where(since == 0, hyar.warm_up_learning_rate, hyar.learning_rate)
             representation = self.representation.improve(
                 representation, representation_key, updates * clock.is_attackers, rate
@@ -141,11 +142,13 @@ class Romao(Method):
             keys = jax.random.split(jax.random.fold_in(key, index), 3)
             batch = swap_leading_axes(state.replay.sample(keys[0], self.settings.batch_windows))
             transitions = self._transitions(representation, batch, keys[1])
-            count = clock.turn * self.settings.updates + index
+            count = due_before(self.settings.updates, clock.attacker_turn) + index
             td3, loss = self.td3.update(carry[0], transitions, keys[2], count)
             return td3, carry[1] + loss / self.settings.updates
 
-        updates = self.settings.updates * (clock.is_attackers & (since >= 0))
+        updates = due(self.settings.updates, clock.attacker_turn) * (
+            clock.is_attackers & (since >= 0)
+        )
         td3, loss = jax.lax.fori_loop(0, updates, update, (state.td3, jnp.float32(0)))
         is_last = clock.turn == self.attacker_turns - 1
         pool = state.pool.add(self._learner(td3, representation), is_last)
@@ -176,9 +179,8 @@ class Romao(Method):
 
     def _turns_since_warm_up(self, clock: Clock) -> Array:
         """Counted in attacker turns, and 0 in the warm-up's last."""
-        turns = clock.generation * self.attacker_turns + clock.turn + 1
         hyar = self.test_attack.hyar
-        return turns - (hyar.settings.warm_up_turns if hyar else 0)
+        return clock.attacker_turn + 1 - (hyar.settings.warm_up_turns if hyar else 0)
 
     def _transitions(
         self, representation: RepresentationState | None, batch: Experience, key: Array

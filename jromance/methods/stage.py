@@ -14,6 +14,9 @@ from jromance.rollout import Arena, Game, Sides
 from jromance.settings.stages import StageSettings
 from jromance_envs import Env
 
+TOTALS = ("episodes", "rewards", "updates", "extra_steps")
+"""Metrics that are sums over a generation. Extra steps are those played outside its turns."""
+
 
 class StageState(NamedTuple):
     coach: Any
@@ -91,21 +94,32 @@ class Stage:
             coach = self.coach.remember(
                 state.coach, windows, is_teams | self.method.shares_attacker_turns
             )
-            coach, coach_metrics = self.coach.improve(coach, coach_key, progress, is_teams)
-            resets = {"resets": windows.frames.timestep.done[:-1].sum()}
+            coach, coach_metrics = self.coach.improve(coach, coach_key, clock)
+            step = windows.frames.timestep
+            totals = {"episodes": step.done[:-1].sum(), "rewards": step.reward[1:].sum()}
+            totals["updates"] = coach_metrics.pop("updates", jnp.int32(0))
             state = state._replace(coach=coach, method=method, games=games)
-            return state, (method_metrics, coach_metrics, resets)
+            return state, (method_metrics, coach_metrics, totals)
 
         state = state._replace(method=self.method.select(state.method, select_key, progress))
         state, by_turn = jax.lax.scan(play_turn, state, jnp.arange(self.turns))
         params = self.coach.params(state.coach)
         method, metrics = self.method.conclude(state.method, params, conclude_key, progress)
-        for totals, turns in zip(by_turn, (self.attacker_turns, self.team_turns, 1), strict=True):
-            metrics |= {name: values.sum() / turns for name, values in totals.items()}
+        for sums, turns in zip(by_turn, (self.attacker_turns, self.team_turns), strict=False):
+            metrics |= {name: values.sum() / turns for name, values in sums.items()}
+        metrics |= {name: values.sum() for name, values in by_turn[-1].items()}
+        metrics.setdefault("extra_steps", jnp.int32(0))
         return state._replace(method=method), metrics
 
     def _clock(self, generation: Array, turn: Array) -> Clock:
-        return Clock(generation, generation / self.generations, turn, turn < self.attacker_turns)
+        return Clock(
+            generation=generation,
+            progress=generation / self.generations,
+            turn=turn,
+            is_attackers=turn < self.attacker_turns,
+            attacker_turn=generation * self.attacker_turns + turn,
+            team_turn=generation * self.team_turns + turn - self.attacker_turns,
+        )
 
     def _sides(self, params: Any, method: Any, clock: Clock) -> Sides:
         steps = (clock.generation + clock.turn / self.turns) * self.generation_steps

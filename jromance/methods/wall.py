@@ -4,7 +4,7 @@ The paper imagines a wave with a learned world model. This variant branches the 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from jromance.attacks.learned import feature_size, features
 from jromance.attacks.wolfpack import FOLLOW_UP_STEPS, HORIZON, Wave, Wolfpack
 from jromance.learners.optimizing import Optimizer, Trainee
 from jromance.learners.policy import Decision
-from jromance.learners.team import AnyTeam
 from jromance.methods.base import Clock, Method, Metrics, Roster
 from jromance.rollout import Arena, Sides
 from jromance_envs import Env
@@ -38,16 +37,17 @@ class Rehearsal(Attack):
     """Forces the victims in its params, [steps, agents], and reads the team's value."""
 
     wolfpack: Wolfpack
+    is_unlimited = True
 
     def init(self, params: Array, key: Array) -> Readings:
-        return Readings(jnp.int32(0), jnp.zeros(WAVE_STEPS))
+        return Readings(jnp.int32(0), jnp.full(WAVE_STEPS, jnp.nan))
 
     def perturb_actions(
         self, params: Array, carry: Readings, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Readings, Array]:
         actions = force_worst_actions(params[carry.step], scene, decision)
         value = self.wolfpack.team_value(scene, decision.values, actions)
-        value = jnp.where(scene.timestep.done | jnp.isnan(carry.values).any(), jnp.nan, value)
+        value = jnp.where(scene.timestep.done, jnp.nan, value)
         values = jnp.where(jnp.arange(WAVE_STEPS) == carry.step, value, carry.values)
         return Readings(carry.step + 1, values), actions
 
@@ -114,10 +114,7 @@ class Wall(Method):
     attack: Wolfpack
     env: Env
     budget: Array | int
-
-    @classmethod
-    def against(cls, env: Env, team: AnyTeam, budget: Array | int) -> Self:
-        return cls(Wolfpack(team, env.spec.num_agents), env, budget)
+    return_scale: Array | float
 
     def init(self, key: Array) -> Trainee:
         return OPTIMIZER.init(self.attack.init_params(key, feature_size(self.env)))
@@ -139,7 +136,7 @@ class Wall(Method):
         _, windows = arena.collect(sides, games, play_key, STEPS)
         frames = jax.tree.map(lambda leaf: leaf[:, 0].swapaxes(0, 1), windows.frames)
         inputs, labels = features(frames.scene)[:, :-1], frames.attack_carry
-        damages = labels.damage[:, 1:] * (REFERENCE_RETURN / self.env.spec.return_scale)
+        damages = labels.damage[:, 1:] * (REFERENCE_RETURN / self.return_scale)
         targets, known = jax.vmap(targets_ahead)(
             damages, labels.first[:, 1:], frames.timestep.done[:, :-1]
         )
@@ -153,7 +150,9 @@ class Wall(Method):
             return OPTIMIZER.step(trainee, grads, LEARNING_RATE), value
 
         state, losses = jax.lax.scan(update, state, length=UPDATES)
-        return state, {"attacker_loss": losses[0]}  # Before it has seen these games.
+        steps = jnp.int32(GAMES * STEPS * (1 + 2 * WAVE_STEPS))  # Each step imagines two branches.
+        # The first loss comes before it has seen these games.
+        return state, {"attacker_loss": losses[0], "extra_steps": steps}
 
     def fit(self, team: Any, key: Array) -> Roster:
         """A Wolfpack attacker made for a frozen team."""

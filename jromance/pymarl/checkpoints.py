@@ -10,6 +10,7 @@ import numpy as np
 from jromance.attacks.imported import ImportedAttack
 from jromance.errors import InputError
 from jromance.learners.team import Team
+from jromance.pymarl import config
 from jromance.pymarl.layout import AGENT, ATTACKER, from_pymarl, mixer_layout, to_pymarl
 from jromance.pymarl.reading import Tensors, read_tensors
 from jromance.pymarl.writing import write_plain, write_tensors
@@ -29,7 +30,7 @@ RMSPROP = {
 
 def network_settings(agent: Tensors, mixer: Tensors | None) -> Values:
     """The settings that the tensors' shapes give away."""
-    settings = {"team.hidden_size": _rows(agent, "fc1.weight"), "team.last_action": "executed"}
+    settings: Values = {"team.hidden_size": _rows(agent, "fc1.weight")}
     if mixer is not None:
         heads = sum(
             bool(re.fullmatch(r"si_weight\.key_extractors\.\d+\.weight", name)) for name in mixer
@@ -56,7 +57,7 @@ def team_params(team: Team, agent: Tensors, mixer: Tensors | None, folder: Path)
     return params
 
 
-def write_team(folder: Path, team: Team, params: Any) -> None:
+def write_team(folder: Path, team: Team, params: Any, map_name: str | None = None) -> None:
     files = {AGENT_FILE: to_pymarl(params["agent"], AGENT)}
     if "mixer" in params:
         layout = mixer_layout(team.learner, team.settings.qplex_heads)
@@ -67,6 +68,7 @@ def write_team(folder: Path, team: Team, params: Any) -> None:
     # PyMARL's learners load an optimiser's state even to evaluate. This one is fresh.
     group = RMSPROP | {"params": list(range(sum(map(len, files.values()))))}
     write_plain(folder / "opt.th", {"state": {}, "param_groups": [group]})
+    (folder / config.FILE).write_text(config.config_text(team.settings.last_action, map_name))
 
 
 def read_attackers(path: Path, spec: EnvSpec) -> tuple[ImportedAttack, Any]:

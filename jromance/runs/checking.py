@@ -2,21 +2,18 @@
 
 import dataclasses
 import functools
-import re
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jromance.attacks.base import NO_ATTACK, Attack, Need, Perturbation, Scene
+from jromance.attacks.base import Attack, Need, Perturbation, Scene
 from jromance.attacks.learned import feature_size
 from jromance.errors import InputError, UnplayableError
 from jromance.learners.policy import NO_ACTION, Decision, Policy, View
 from jromance.learners.team import AnyTeam, Team
 from jromance.rollout import Arena, Frame, Sides
-from jromance.runs.checkpoints import digest, to_arrays
 from jromance_envs import Env, HostedEnv
 from jromance_envs.checker import layout
 
@@ -53,14 +50,6 @@ def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
         "attack",
         "its carry changes shape or dtype",
     )
-
-
-def fingerprint(env: Env, team: AnyTeam, attack: Attack = NO_ATTACK) -> str:
-    """A digest of all that a step computes. It changes with a user's code, not just its name."""
-    traced = jax.make_jaxpr(functools.partial(_first_step, env, team, attack))()
-    text = re.sub(r"0x[0-9a-f]+", "", str(traced))
-    numbers = [one for one in traced.consts if not jnp.issubdtype(one.dtype, jax.dtypes.prng_key)]
-    return digest(to_arrays([np.frombuffer(text.encode(), np.uint8), *numbers], ""))
 
 
 def is_built_in(attack: Attack) -> bool:

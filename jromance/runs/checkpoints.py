@@ -1,75 +1,127 @@
 """Orbax checkpoints. Each is written aside and then renamed, so it is whole or absent."""
 
-import hashlib
+import contextlib
+import errno
+import logging
+import os
 import re
-import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-import jax
-import numpy as np
 import orbax.checkpoint as ocp
 
 from jromance.errors import InputError
+from jromance.runs.arrays import Arrays
 
-Arrays = dict[str, np.ndarray]
-"""Arrays by dotted name. Being NumPy's, they open on any device."""
-
-
-def to_arrays(tree: Any, prefix: str) -> Arrays:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {_name(prefix, path): np.asarray(leaf) for path, leaf in leaves}
-
-
-def from_arrays(arrays: Arrays, prefix: str, like: Any, rows: tuple[int, ...] = ()) -> Any:
-    """Rebuild a tree with the structure of `like`, and its shapes after the leading `rows`."""
-
-    def restore(path: Any, wanted: Any) -> np.ndarray:
-        name = _name(prefix, path)
-        if name not in arrays:
-            raise InputError(f"it has no {name}")
-        if arrays[name].shape != (shape := (*rows, *wanted.shape)):
-            raise InputError(f"{name} has shape {arrays[name].shape}, not {shape}")
-        return arrays[name]
-
-    return jax.tree.map_with_path(restore, like)
-
-
-def digest(arrays: Arrays) -> str:
-    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
-
-
-def team_digest(arrays: Arrays) -> str:
-    return digest({name: arrays[name] for name in arrays if name.startswith("team.")})
+ASIDE = ".orbax-checkpoint-tmp"
+INDEX, SHARD = "manifest.ocdbt", "ocdbt.process_0"
+OWN_FILE = re.compile(
+    r"(_METADATA|_CHECKPOINT_METADATA|_sharding|commit_success\.txt|array_metadatas/process_\d+"
+    r"|(ocdbt\.process_\d+/)?(manifest\.ocdbt|d/[0-9a-f]{32}))(.*\.__lock)?"
+)
+OWN_FOLDER = re.compile(r"\.|d|array_metadatas|ocdbt\.process_\d+(/d)?")
+# Orbax reads other paths as patterns or addresses, and then loses arrays without a word.
+PLAIN_PATH = re.compile(r"(?!.*\.__lock)([A-Za-z]:)?[\w ,=+@()./-]*")
 
 
 def save(path: Path, arrays: Arrays) -> None:
-    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-        checkpointer.save(path.resolve(), arrays)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with _plain_path(path.parent) as parent, _checkpointer() as checkpointer:
+            checkpointer.save(parent / path.name, arrays)
+    except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception too.
+        number = next((one for one in errno.errorcode if os.strerror(one) in str(error)), None)
+        cause = os.strerror(number) if number else _first_line(error)
+        raise OSError(number or errno.EIO, cause, str(path)) from error
+    finally:
+        for unfinished in path.parent.glob(f"{path.name}{ASIDE}*"):
+            remove(unfinished)
 
 
 def load(path: Path) -> Arrays:
     try:
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-            return checkpointer.restore(path.resolve())
-    except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception too.
-        cause = str(error).partition("\n")[0][:160]
-        raise InputError(f"the checkpoint {path} is damaged: {cause}") from error
+        opened = _plain_path(path) if (path / INDEX).exists() else _as_if_merged(path)
+        with opened as plain, _checkpointer() as checkpointer:
+            return checkpointer.restore(plain)
+    except Exception as error:
+        raise InputError(f"the checkpoint {path} is damaged: {_first_line(error)}") from error
 
 
 def latest(folder: Path) -> Path | None:
     """The whole checkpoint with the highest number."""
-    whole = [path for path in folder.glob("*") if path.name.isdecimal()]
-    return max(whole, key=lambda path: int(path.name), default=None)
+    return max(_whole(folder), key=lambda path: int(path.name), default=None)
 
 
-def prune(folder: Path) -> None:
+def prune(folder: Path, keep_latest: bool = True) -> None:
     """Drop older checkpoints, and any that a kill left unfinished."""
-    newest = latest(folder)
-    for path in folder.glob("*"):
-        if path != newest and re.fullmatch(r"\d+(\.orbax-checkpoint-tmp.*)?", path.name):
-            shutil.rmtree(path)
+    kept = latest(folder) if keep_latest else None
+    for path in [*_whole(folder), *folder.glob(f"[0-9]*{ASIDE}*")]:
+        if path != kept:
+            remove(path)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
-def _name(prefix: str, path: Any) -> str:
-    return f"{prefix}.{jax.tree_util.keystr(path, simple=True, separator='.')}"
+def remove(path: Path) -> None:
+    """Delete the files that Orbax wrote in `path`, and leave anyone else's."""
+    if path.is_symlink():
+        return
+    for entry in sorted([path, *path.rglob("*")], reverse=True):
+        name = entry.relative_to(path).as_posix()
+        with contextlib.suppress(OSError):
+            if OWN_FOLDER.fullmatch(name):
+                entry.rmdir()
+            elif OWN_FILE.fullmatch(name) and not entry.is_symlink():
+                if entry.stat().st_nlink == 1:
+                    os.truncate(entry, 0)  # A cloud drive would keep the bytes in its trash.
+                entry.unlink()
+
+
+def _whole(folder: Path) -> list[Path]:
+    marks = ("_METADATA", "_CHECKPOINT_METADATA", INDEX)
+    numbered = (path for path in folder.glob("*") if path.name.isdecimal())
+    return [path for path in numbered if any((path / mark).is_file() for mark in marks)]
+
+
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[ocp.Checkpointer]:
+    """Orbax's threads log a traceback for each failure, which the caller also gets to report."""
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ("absl", "asyncio")):
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
+        yield stack.enter_context(ocp.Checkpointer(ocp.PyTreeCheckpointHandler()))
+
+
+@contextlib.contextmanager
+def _plain_path(path: Path) -> Iterator[Path]:
+    """`path`, or a link to it whose name Orbax cannot misread."""
+    if PLAIN_PATH.fullmatch(path.resolve().as_posix()):
+        yield path.resolve()
+    else:
+        with _links({"folder": path}) as aside:
+            yield aside / "folder"
+
+
+def _as_if_merged(path: Path) -> contextlib.AbstractContextManager[Path]:
+    """Formats 1 and 2 gave Orbax any path. Under one with a bracket, it left the arrays unmerged.
+
+    It read a backslash as a slash, and so left them in another folder.
+    """
+    astray = Path(str(path.resolve()).replace("\\", "/") + ASIDE)
+    shard = next((one / SHARD for one in (path, astray) if (one / SHARD).is_dir()), path)
+    return _links({entry.name: entry for entry in [*path.iterdir(), *shard.iterdir()]})
+
+
+@contextlib.contextmanager
+def _links(targets: Mapping[str, Path]) -> Iterator[Path]:
+    is_usable = PLAIN_PATH.fullmatch(Path(tempfile.gettempdir()).as_posix())
+    with tempfile.TemporaryDirectory(dir=None if is_usable else "/tmp") as aside:
+        for name, target in targets.items():
+            Path(aside, name).symlink_to(target.resolve(), target.is_dir())
+        yield Path(aside)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:160]

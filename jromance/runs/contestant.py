@@ -1,33 +1,36 @@
 """A finished team, ready to play: a run, a PyMARL checkpoint or a user's policy."""
 
+import dataclasses
+import functools
+import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jromance.errors import InputError
-from jromance.learners.team import AnyTeam
+from jromance.learners.team import AnyTeam, Team
 from jromance.paths import is_import_name, user_path
 from jromance.referee import Limits, Opponent
-from jromance.runs.checking import fingerprint
+from jromance.runs.code_digest import code_digest
+from jromance.runs.environments import MadeEnv
 from jromance.runs.folder import Subject
 from jromance.runs.imported import Imported, load_team
 from jromance.runs.opponents import Finder
 from jromance.runs.own import OwnPolicy
 from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
+from jromance.settings.reading import replaced
 from jromance.settings.schema import AttackedSettings, Kind
 from jromance_envs import Env
 
 LIMITS: dict[Kind, str] = {"actions": "budget", "observations": "radius"}
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Contestant:
     source: Saved | Imported | OwnPolicy
     given: Values
-    env: Env
-    env_values: Values
+    made: MadeEnv
     team: AnyTeam
     params: Any
     """A row per seed."""
@@ -38,46 +41,51 @@ class Contestant:
             isinstance(team, str) and not is_import_name(team)
         )
         source = load_team(team) if is_path else OwnPolicy(team)
-        env, env_values = source.make_env(given)
-        return cls(source, given, env, env_values, *source.team(env))
+        if isinstance(source, OwnPolicy):
+            source.require_policy()
+        made = source.make_env(given)
+        networks, params = source.team(made.env)
+        if "last_action" in given:
+            if not isinstance(networks, Team):
+                raise InputError("last_action has no effect on a policy, which is shown both")
+            told = {"last_action": given["last_action"].strip().lower()}
+            networks = dataclasses.replace(networks, settings=replaced(networks.settings, told))
+        return cls(source, given, made, networks, params)
+
+    @property
+    def env(self) -> Env:
+        return self.made.env
 
     @property
     def env_name(self) -> str:
-        return self.env_values["env"]
-
-    @property
-    def implied_env(self) -> str | None:
-        return None if "env" in self.given else self.env_name
+        return self.made.values["env"]
 
     @property
     def seeds(self) -> list[int]:
         return self.source.seeds
 
-    @property
+    @functools.cached_property
     def digest(self) -> str:
-        source = self.source
+        """Of what plays. The same weights make another team if their inputs differ."""
+        if isinstance(self.source, OwnPolicy):
+            return code_digest(self.team.policy)
+        weights = self.source.team_digest
         return (
-            fingerprint(self.env, self.team)
-            if isinstance(source, OwnPolicy)
-            else source.team_digest
+            hashlib.sha256(f"{weights}{self._told}".encode()).hexdigest() if self._told else weights
         )
 
     @property
     def subject(self) -> Subject:
-        source = self.source
-        if isinstance(source, Saved):
-            return Subject(
-                name=source.path.resolve().name, settings=source.values, steps=source.steps
-            )
-        if isinstance(source, OwnPolicy):
-            return Subject(name=str(source.path))
-        # A checkpoint's own folder is often just a number.
-        *_, parent, name = "", *source.path.resolve().parts
-        return Subject(name=f"{parent}/{name}" if name.removeprefix("seed-").isdecimal() else name)
+        subject = self.source.subject
+        if self._told and isinstance(self.source, Saved):
+            subject.settings = subject.settings | {"team.last_action": self._told}
+        elif self._told:
+            subject.name += f" (last action {self._told})"
+        return subject
 
     @property
     def usual_limits(self) -> Limits:
-        return self.source.limits(self.env_name)
+        return self.source.limits(self.made.game.name)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -87,7 +95,7 @@ class Contestant:
 
     @property
     def finder(self) -> Finder:
-        return Finder(self.env, self.team, self.kinds, self.implied_env, self.source.id)
+        return Finder(self.made, self.team, self.kinds, self.digest)
 
     def limits(self, settings: AttackedSettings, opponents: dict[str, Opponent]) -> Limits:
         chosen = settings.model_dump(include={"budget", "radius"}, exclude_none=True)
@@ -114,3 +122,12 @@ class Contestant:
                 f"{self.source.path} is unfinished, so its team will change; give --out"
             )
         return self.source.path / name
+
+    @property
+    def _told(self) -> str | None:
+        """The last action that agents are told, unless it is the usual one for such a team."""
+        if not isinstance(self.team, Team):
+            return None
+        is_run = isinstance(self.source, Saved)
+        usual = self.source.values["team.last_action"] if is_run else "executed"  # type: ignore[union-attr]
+        return told if (told := self.team.settings.last_action) != usual else None

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jromance.devices import join_rows, take_rows
-from jromance.errors import DivergedError, Stopped
-from jromance.methods.stage import StageState
+from jromance.errors import DivergedError, InputError, Stopped
+from jromance.methods.stage import TOTALS, StageState
 from jromance.runs import checkpoints, machine
+from jromance.runs.arrays import state_from_arrays, with_keys, without_keys
 from jromance.runs.logbook import Logbook, LogPoint
 from jromance.runs.monitor import Monitor
 from jromance.runs.program import Program
@@ -51,6 +51,8 @@ class Driver:
         self.monitor.compiling(stage.name, done * pace, stage.generations * pace)
         program.compile()
         state = self._restore(program) if done else program.init(params)
+        for book, team in [] if done else self._shares(params):
+            book.begin_stage(index, team)
         machine.release_memory()
         self.monitor.running()
         saved_at = time.monotonic()
@@ -59,8 +61,13 @@ class Driver:
                 steps = start + count * stage.generation_steps
                 is_log_point = count * points % stage.generations < points
                 earlier = program.snapshot(state).team if is_log_point else None
+                if self.books[0].plan.measures_scale(index):
+                    program.rescale(np.concatenate([book.return_scales for book in self.books]))
                 state, metrics = program.generation(state, count - 1)
                 self._require_finite(metrics.pop("finite"), steps)
+                totals = {name: metrics.pop(name) for name in TOTALS}
+                for book, own in self._shares(totals):
+                    book.count(own)
                 scores = []
                 if is_log_point:
                     for book, own in self._shares((program.snapshot(state), earlier, metrics)):
@@ -101,17 +108,21 @@ class Driver:
                 )
 
     def _restore(self, program: Program) -> StageState:
-        like = jax.tree.map(
-            lambda one: jax.ShapeDtypeStruct(one.shape[1:], one.dtype), program.shapes
-        )
-        states = [
-            checkpoints.from_arrays(book.take_state(), "state", like, (len(book.plan.seeds),))
-            for book in self.books
-        ]
-        return program.spread.place(join_rows(states) if states[1:] else states[0])
+        states = []
+        for book in self.books:
+            try:
+                states.append(
+                    state_from_arrays(book.take_state(), program.shapes, len(book.plan.seeds))
+                )
+            except InputError as error:
+                raise InputError(
+                    f"{book.folder.checkpoints} does not fit this run: {error}"
+                ) from None
+        placed = program.spread.place(join_rows(states) if states[1:] else states[0])
+        return with_keys(placed, program.shapes)
 
     def _save(self, program: Program, state: StageState, steps: int) -> None:
         machine.release_memory()  # Saving copies the state, which sets the peak.
-        whole = program.spread.fetch(state), program.snapshot(state)
+        whole = program.spread.fetch(without_keys(state)), program.snapshot(state)
         for book, (own_state, snapshot) in self._shares(whole):
             book.save(program.stage, own_state, snapshot, steps)

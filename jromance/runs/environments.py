@@ -9,20 +9,39 @@ from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from jromance.errors import InputError, nearest
+from jromance.errors import InputError, nearest, notify
+from jromance.runs.identity import GameId
 from jromance.settings.kinds import ANY_CASE, Count, EnvOptions, Number
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, describe_problem
 from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
 
-LENIENT_TYPES: dict[Any, Any] = {int: Count, float: Number, inspect.Parameter.empty: Any}
+LENIENT_TYPES: dict[Any, Any] = {
+    **{int: Count, int | None: Count, float: Number, float | None: Number},
+    inspect.Parameter.empty: Any,
+}
 
 
 class MadeEnv(NamedTuple):
     env: Env
     values: Values
     """Its name and all its options, as settings."""
+    is_named: bool
+    """Whether the user named it, and so takes on the risk of playing what was made for another."""
+
+    @property
+    def game(self) -> GameId:
+        return GameId.of_env(self.values, self.env)
+
+    def require_made_for(self, subject: str, game: GameId) -> None:
+        """Two games can have the same sizes, and another game's attackers would flatter a team."""
+        if not (differences := game.differences(self.game)):
+            return
+        problem = f"{subject} made for another game: {'; '.join(differences[:3])}"
+        if not self.is_named:
+            raise InputError(f"{problem}. To play anyway, add --env {self.values['env']}")
+        notify(problem)
 
 
 def make_env(given: Values, fallback: Values) -> MadeEnv:
@@ -37,7 +56,8 @@ def make_env(given: Values, fallback: Values) -> MadeEnv:
             check_shapes(env)
     except EnvError as error:
         raise InputError(str(error)) from error
-    return MadeEnv(env, {"env": name} | {ENV_OPTIONS + key: options[key] for key in options})
+    values = {"env": name} | {ENV_OPTIONS + key: options[key] for key in options}
+    return MadeEnv(env, values, "env" in given)
 
 
 @contextlib.contextmanager
@@ -59,17 +79,6 @@ def require_games(env: Env, seeds: int, setting: str, per_seed: int) -> None:
         )
 
 
-def require_made_for(subject: str, made_for: str, implied_env: str | None) -> None:
-    """`implied_env` is the environment's name, unless the user chose it.
-
-    Two maps can have the same sizes, and another map's attackers would flatter the team.
-    """
-    if implied_env not in (None, made_for):
-        raise InputError(
-            f"{subject} made for {made_for}; to play on {implied_env} anyway, name it with --env"
-        )
-
-
 def refuse_code_in(folder: Path, env_name: str) -> None:
     """A run folder may come from anyone: never import a module that lies in it."""
     module, is_custom, _ = env_name.partition(":")
@@ -86,6 +95,12 @@ def refuse_code_in(folder: Path, env_name: str) -> None:
                     f"{folder} names an environment, {env_name}, whose code lies in that folder; "
                     "if you trust it, name it yourself with --env"
                 )
+
+
+def with_former_options(given: Values, former: Values) -> Values:
+    """`given`, over the options that an earlier release took for granted in the same game."""
+    options = {name: one for name, one in former.items() if name.startswith(ENV_OPTIONS)}
+    return options | given if str(given.get("env")).lower() == "smac-sim/custom" else given
 
 
 def _read_options(env_name: str, signature: inspect.Signature, values: Values) -> EnvOptions:

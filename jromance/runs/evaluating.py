@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from jromance.learners.policy import Policy
 from jromance.paths import PathLike
 from jromance.referee import Referee
-from jromance.runs import checkpoints, machine
+from jromance.runs import machine
 from jromance.runs.contestant import Contestant
-from jromance.runs.defending import defended
+from jromance.runs.defending import load_defense
 from jromance.runs.environments import playing
 from jromance.runs.examining import Examiner
 from jromance.runs.folder import Manifest, claim_folder
 from jromance.runs.metrics import Row
-from jromance.runs.opponents import QUICK_ATTACKS, Attacks
+from jromance.runs.opponents import QUICK_ATTACKS, Attacks, attack_ids, identities
 from jromance.runs.own import named
 from jromance.runs.results import Run, finish
 from jromance.runs.saved import pack
@@ -42,7 +41,7 @@ def evaluate(
     or audit whose attackers are played, the ROMANCE authors' attacker files, or an `Attack`; a
     dictionary names them. `defense` puts the team behind its own defense, or the one in that
     folder. `out` keeps the rows in a folder, for `report`. `given` may set `episodes`, `budget`,
-    `radius`, `env` and `env_options`; all but the first default to the run's.
+    `radius`, `last_action`, `env` and `env_options`; all but the first default to the run's.
     """
     values = named(flatten(given))
     settings = validate(EvaluateSettings, values)
@@ -51,37 +50,36 @@ def evaluate(
         attacks = ["none", *(name for kind in one.kinds for name in QUICK_ATTACKS[kind])]
     opponents = one.finder.find(attacks)
     limits = one.limits(settings, opponents)
-    policy: Policy = one.team.policy
-    policy, params = defended(one, defense) if defense else (policy, one.params)
+    shield = load_defense(one, defense) if defense else None
+    policy, params = (shield.policy, shield.params) if shield else (one.team.policy, one.params)
     examiner = Examiner(referee := Referee(one.env, policy, one.seeds))
 
     def examine() -> list[Row]:
-        with playing(one.env):
-            for name, opponent in opponents.items():
-                opponent = referee.equip(params, opponent, limits)
-                for row in examiner.test(params, name, opponent, limits, settings.episodes):
-                    row |= {"defense": True} if defense else {}
+        for name, opponent in opponents.items():
+            opponent = referee.equip(params, opponent, limits)
+            for row in examiner.test(params, name, opponent, limits, settings.episodes):
+                row |= {"defense": True} if defense else {}
         return examiner.tables.get("results", [])
 
-    if out is None or not opponents:
-        return Rows(examine(), one.env_name)
-    chosen = {
-        "episodes": settings.episodes,
-        "attacks": one.finder.identities(opponents),
-        "defense": checkpoints.digest(checkpoints.to_arrays(params[1], ""))[:12]
-        if defense
-        else False,
-    }
-    manifest = Manifest(
-        kind="evaluation",
-        settings=one.env_values | limits._asdict() | chosen,
-        seeds=one.seeds,
-        team_digest=one.digest,
-        subject=one.subject,
-        **machine.provenance(one.env),
-    )
-    with claim_folder(out, "evaluation", manifest) as folder:
-        if not folder.is_finished:
-            examine()
-            finish(folder, examiner.outcome(pack(None, {}, 0)))
-        return Rows(Run.of(folder).results, one.env_name)
+    with playing(one.env):
+        if out is None or not opponents:
+            return Rows(examine(), one.env_name)
+        chosen = {
+            "episodes": settings.episodes,
+            "attacks": identities(opponents),
+            "defense": shield.digest if shield else False,
+        }
+        manifest = Manifest(
+            kind="evaluation",
+            settings=one.made.values | limits._asdict() | chosen,
+            seeds=one.seeds,
+            team_digest=one.digest,
+            subject=shield.subject if shield else one.subject,
+            attack_ids=attack_ids(opponents),
+            **machine.provenance(one.env),
+        )
+        with claim_folder(out, "evaluation", manifest) as folder:
+            if not folder.is_finished:
+                examine()
+                finish(folder, examiner.outcome(pack(None, {}, 0)))
+            return Rows(Run.of(folder).results, one.env_name)

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jromance.devices import take_rows
+from jromance.errors import DivergedError
 from jromance.referee import Limits, Opponent, Referee, Scores
-from jromance.runs.checkpoints import Arrays
+from jromance.runs.arrays import Arrays
 from jromance.runs.metrics import Row
 from jromance.runs.results import Outcome
 from jromance_envs import HostedEnv
@@ -32,6 +34,12 @@ class Examiner:
         env, attack = self.referee.env, opponent.attack
         lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
         scores = self.referee.play(team, opponent, limits, episodes, "test")
+        if not np.isfinite(scores.returns).all():
+            raise DivergedError(f"under {name}, the environment gave a reward that is not finite")
+        strongest = None
+        if opponent.is_ranked and table == "results":
+            alone = opponent._replace(roster=take_rows(opponent.roster, np.s_[:, :1]))
+            strongest = self.referee.play(team, alone, limits, episodes, "test")
         cell = (labels or {}) | {
             "attack": name,
             "budget": limits.budget if attack.uses_budget else None,
@@ -43,10 +51,14 @@ class Examiner:
             row = cell | {
                 "seed": seed,
                 "episodes": episodes,
-                "win_rate": float(scores.won[index].mean()) if env.spec.can_win else None,
-                "mean_return": float(scores.returns[index].mean(dtype=float)),
+                **dict(zip(("win_rate", "mean_return"), self._means(scores, index), strict=True)),
                 "max_spent": spent[index].max().item(),
             }
+            if strongest:
+                row["strongest_win_rate"], row["strongest_return"] = self._means(strongest, index)
+            if len(attack.kinds) > 1:
+                row["max_forced"] = scores.forced[index].max().item()
+                row["max_norm"] = scores.largest_norm[index].max().item()
             if attack.hunts_in_packs:
                 row["max_attacked_steps"] = int((scores.strikes[index] > 0).sum(-1).max())
             if isinstance(env, HostedEnv):
@@ -59,6 +71,10 @@ class Examiner:
     def outcome(self, arrays: Arrays, **tables: list[Row]) -> Outcome:
         episodes = pd.concat([self._episodes(*played) for played in self._played])
         return Outcome(self.tables | tables, episodes, arrays)
+
+    def _means(self, scores: Scores, row: int) -> tuple[float | None, float]:
+        wins = float(scores.won[row].mean()) if self.referee.env.spec.can_win else None
+        return wins, float(scores.returns[row].mean(dtype=float))
 
     def _episodes(self, cell: Row, scores: Scores) -> pd.DataFrame:
         seeds, episodes = scores.won.shape

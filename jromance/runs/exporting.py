@@ -9,7 +9,7 @@ import jax
 
 from jromance.errors import InputError
 from jromance.learners.team import Team
-from jromance.paths import PathLike
+from jromance.paths import PathLike, writing
 from jromance.pymarl.checkpoints import write_team
 from jromance.runs.contestant import Contestant
 from jromance.runs.own import OwnPolicy, named
@@ -20,7 +20,8 @@ from jromance.settings.schema import EnvSettings
 def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Path]:
     """Write `out/seed-N` for each seed, and return those folders.
 
-    `out` defaults to `pymarl` inside the team's folder. `given` may set `env` and `env_options`.
+    `out` defaults to `pymarl` inside the team's folder. `given` may set `env`, `env_options`
+    and `last_action`.
     """
     values = named(flatten(given))
     validate(EnvSettings, values)
@@ -35,11 +36,16 @@ def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Pa
     out = one.output_folder("pymarl", out)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder; choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
+    family, _, map_name = one.made.game.name.partition("/")
+    is_smacs = family in ("smac", "smac-sim") and map_name != "custom"
     folders = [out / f"seed-{seed}" for seed in one.seeds]
-    with tempfile.TemporaryDirectory(dir=out) as aside:  # A seed's folder is whole or absent.
-        for row, folder in enumerate(folders):
-            partial = Path(aside, folder.name)
-            write_team(partial, networks, jax.tree.map(operator.itemgetter(row), params))
-            partial.rename(folder)
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        # A failure leaves the folder empty, so that the same command can be given again.
+        with tempfile.TemporaryDirectory(dir=out) as aside:
+            for row, folder in enumerate(folders):
+                own = jax.tree.map(operator.itemgetter(row), params)
+                write_team(Path(aside, folder.name), networks, own, map_name if is_smacs else None)
+            for folder in folders:
+                Path(aside, folder.name).rename(folder)
     return folders

@@ -1,36 +1,29 @@
 """Reading run folders into studies, one for each environment."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import pandas as pd
 
+from jromance.analysis.order import by_number
 from jromance.analysis.study import Study
-from jromance.analysis.worst import LIMITS, score_name
-from jromance.errors import InputError
-from jromance.runs import checkpoints, metrics
+from jromance.analysis.worst import LIMITS, comparable, score_name
+from jromance.paths import as_text
+from jromance.runs import metrics, migrations
 from jromance.runs.folder import RunFolder, Subject
-from jromance.runs.labels import env_labels, team_labels
-from jromance.runs.results import EPISODES, FRESH, Run
+from jromance.runs.labels import attack_labels, env_labels, team_labels
+from jromance.runs.opponents import LEARNED, NAMES
+from jromance.runs.results import EPISODE_KINDS, EPISODES, FRESH, Run
+from jromance.runs.saved import PLAY_EXTRA_STEPS, Saved
 
 RESULT_COLUMNS = (
     *("attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"),
-    *("max_attacked_steps", "search_steps", "converged"),
+    *("max_forced", "max_norm", "max_attacked_steps", "search_steps", "converged"),
+    *("strongest_win_rate", "strongest_return"),
 )
-EPISODE_COLUMNS = (
-    "attack",
-    "budget",
-    "radius",
-    "seed",
-    "episode",
-    "won",
-    "return",
-    "length",
-    "forced",
-    "largest_norm",
-    "attacked_steps",
-)
+EPISODE_COLUMNS = tuple(EPISODE_KINDS)[1:]
 ATTACKER_COLUMNS = ("kind", "seed", "place", "mean_return", "behaviour")
 
 
@@ -44,7 +37,17 @@ class Source:
 
     @property
     def name(self) -> str:
-        return str(self.folder.path)
+        return as_text(self.folder.path)
+
+    @functools.cached_property
+    def attack_ids(self) -> dict[str, str]:
+        """By the name in its rows, the digest of each attack that is not built in."""
+        manifest = self.folder.manifest
+        if manifest.format_version > 2:
+            return manifest.attack_ids
+        names = dict.fromkeys(row["attack"] for row in Run.of(self.folder).results)
+        others = [name for name in names if name not in NAMES and not LEARNED.fullmatch(name)]
+        return migrations.attack_ids(manifest.attacks, others)
 
     @property
     def fresh(self) -> str:
@@ -58,12 +61,13 @@ def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
     known = {source.team_digest: source.subject for source in teams.values()}
     sources = []
     for folder in folders:
-        digest = folder.manifest.team_digest or ""
-        # An audit of format 1 knows its team by the digest alone.
-        subject = (
-            known.get(digest) or folder.manifest.subject or Subject(name=folder.path.resolve().name)
+        manifest = folder.manifest
+        digest = f"{manifest.team_digest}{manifest.settings.get('defense') or ''}"
+        # A team has one name, wherever it lay. An audit of format 1 knows it by the digest alone.
+        subject = manifest.subject or Subject(name=as_text(folder.path.resolve().name))
+        sources.append(
+            teams.get(folder.path) or Source(folder, known.setdefault(digest, subject), digest)
         )
-        sources.append(teams.get(folder.path) or Source(folder, subject, digest))
     envs = env_labels([source.folder.manifest for source in sources])
     methods = team_labels(
         [
@@ -78,68 +82,69 @@ def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
 
 
 def studies(sources: Sequence[Source]) -> Iterator[Study]:
-    for env in dict.fromkeys(source.env for source in sources):
-        own = [source for source in sources if source.env == env]
-        frames = [_frames(source) for source in own]
+    methods = by_number(source.method for source in sources)
+    for env in by_number(source.env for source in sources):
+        own = sorted(
+            (one for one in sources if one.env == env), key=lambda one: methods.index(one.method)
+        )
+        labels = attack_labels(
+            [(digest, name) for one in own for name, digest in one.attack_ids.items()]
+        )
+        frames = [_frames(source, labels) for source in own]
         joined = {name: _joined(one[name] for one in frames) for name in frames[0]}
         results, sweep = (_one_per_cell(joined.pop(name)) for name in ("results", "sweep"))
         # A copy of a run is no further seed, and of two searches one curve is drawn.
         curve = joined["metrics"].groupby(["method", "seed", "stage", "attack"], dropna=False).run
-        joined["metrics"] = joined["metrics"][curve.transform("first") == joined["metrics"].run]
+        points = joined["metrics"][curve.transform("first") == joined["metrics"].run]
+        extra = points.groupby(["method", "stage", "attack", "steps"], dropna=False).extra_steps
+        joined["metrics"] = points.assign(steps=points.steps + extra.transform("mean").fillna(0))
         spec = own[0].folder.manifest.env_spec
         yield Study(env, spec["can_win"], spec["max_steps"], results, sweep, **joined)
 
 
 def _trained(folder: RunFolder) -> Source:
-    arrays = checkpoints.load(folder.result)
-    subject = Subject(
-        name=folder.path.resolve().name,
-        settings=folder.manifest.settings,
-        steps=int(arrays["steps"][0]),
-    )
-    return Source(folder, subject, checkpoints.team_digest(arrays))
+    saved = Saved.of(folder, folder.result)
+    return Source(folder, saved.subject, saved.team_digest)
 
 
-def _frames(source: Source) -> dict[str, pd.DataFrame]:
-    run, kind = Run.of(source.folder), source.folder.manifest.kind
-    try:
-        frames = {
-            "results": _final(pd.DataFrame(run.results), RESULT_COLUMNS),
-            "sweep": _final(pd.DataFrame(run.sweep), RESULT_COLUMNS),
-            "episodes": _final(
-                run.episodes if (run.path / EPISODES).exists() else pd.DataFrame(), EPISODE_COLUMNS
-            ),
-            "metrics": pd.DataFrame(columns=metrics.COLUMNS)
-            if kind == "evaluation"
-            else run.metrics,
-            "skipped": pd.DataFrame(run.table("skipped"), columns=["attack", "reason"]),
-            "attackers": pd.DataFrame(run.table("attackers"), columns=ATTACKER_COLUMNS),
-        }
-        frames["metrics"] = frames["metrics"].astype({"seed": int, "steps": int})
-        if frames["results"].empty:
-            raise ValueError("rows are missing")
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{run.path} has a missing or damaged table: {error}") from None
+def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
+    """`attacks` labels them by digest."""
+    run, kind, subject = Run.of(source.folder), source.folder.manifest.kind, source.subject
+    episodes = run.episodes if (run.path / EPISODES).exists() else pd.DataFrame()
+    points = pd.DataFrame(columns=metrics.COLUMNS) if kind == "evaluation" else run.metrics
+    frames = {
+        "results": _final(pd.DataFrame(run.results), RESULT_COLUMNS),
+        "sweep": _final(pd.DataFrame(run.sweep), RESULT_COLUMNS),
+        "episodes": _final(episodes, EPISODE_COLUMNS),
+        "metrics": points.astype({"seed": int, "steps": int, "extra_steps": float}),
+        "skipped": pd.DataFrame(run.table("skipped"), columns=["attack", "reason"]),
+        "attackers": pd.DataFrame(run.table("attackers"), columns=ATTACKER_COLUMNS),
+    }
     searches = {"search": "fresh", "search-obs": FRESH["observations"]}
     frames["metrics"]["attack"] = frames["metrics"].stage.map(searches)
     frames["attackers"]["attack"] = "own" if kind == "train" else "fresh"
-    labels: dict[str, Any] = {"method": source.method, "run": source.name}
+    renamed = {name: attacks[digest] for name, digest in source.attack_ids.items()}
+    renamed["fresh"] = source.fresh
+    for name, frame in frames.items():
+        attack = frame.attack.map(lambda name: renamed.get(name, name)).astype(object)
+        frames[name] = frame.assign(attack=attack, method=source.method, run=source.name)
     for name in ("results", "sweep"):
-        frames[name] = (
-            frames[name]
-            .assign(steps=source.subject.steps, is_audit=kind == "audit")
-            .astype({"steps": float})
+        rows = comparable(frames[name])
+        extra = rows.seed.map(subject.extra_steps).astype(float)
+        frames[name] = rows.assign(
+            steps=extra.fillna(0) + (math.nan if subject.steps is None else subject.steps),
+            is_undercounted=extra.isna() & (subject.settings.get("method") in PLAY_EXTRA_STEPS),
+            is_audit=kind == "audit",
         )
-    return {
-        name: frame.replace({"attack": {"fresh": source.fresh}}).assign(**labels)
-        for name, frame in frames.items()
-    }
+    return frames
 
 
 def _final(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Without the rows of a team before its hardening."""
     rows = (rows[rows.team != "before"] if "team" in rows else rows).reindex(columns=columns)
-    numbers = {*LIMITS, "win_rate", "max_attacked_steps", "search_steps"} & set(columns)
+    numbers = {*LIMITS, "win_rate", "max_forced", "max_attacked_steps", "search_steps"} & set(
+        columns
+    )
     return rows.astype(dict.fromkeys(numbers, float) | {"seed": int, "attack": object})
 
 

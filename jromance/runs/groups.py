@@ -2,14 +2,13 @@
 
 import contextlib
 import math
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jromance.runs import checkpoints, metrics
-from jromance.runs.folder import LOCK, MANIFEST, RESULT, RunFolder, open_folder
+from jromance.runs.folder import CONFIG, LOCK, MANIFEST, RunFolder, open_folder
 from jromance.runs.results import CURVES, EPISODES, TABLES, Outcome, Run, finish
 
 FOLDER = "groups"
@@ -37,7 +36,8 @@ def merge(folder: RunFolder, paths: list[Path]) -> None:
         [Run.of(part) for part in parts],
         [checkpoints.load(part.result) for part in parts],
     )
-    arrays = {name: np.concatenate([one[name] for one in saved]) for name in saved[0]}
+    shared = set(saved[0]).intersection(*saved)  # An earlier release may have run some groups.
+    arrays = {name: np.concatenate([one[name] for one in saved]) for name in shared}
     arrays["steps"] = arrays["steps"].max(keepdims=True)
     tables = {}
     for name in TABLES:
@@ -49,18 +49,19 @@ def merge(folder: RunFolder, paths: list[Path]) -> None:
     points = points.iloc[np.lexsort((points.steps, points.stage.map(stages)))]
     folder.write(metrics.FILE, points.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
     finish(folder, Outcome(tables, episodes.iloc[_cell_by_cell(episodes)], arrays))
+    for part in parts:
+        _drop(part)
 
 
-def tidy(folder: RunFolder) -> None:
-    """Drop what merging has copied. A tracker's files stay."""
-    own_files = {MANIFEST, LOCK, "config.toml", metrics.FILE, EPISODES, CURVES}
-    for part in (folder.path / FOLDER).glob("*/"):
-        shutil.rmtree(part / RESULT, ignore_errors=True)
-        for name in own_files | {f"{table}.json" for table in TABLES}:
-            (part / name).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            part.rmdir()
-            part.parent.rmdir()
+def _drop(part: RunFolder) -> None:
+    """Delete what merging has copied. A tracker's files stay, as do anyone else's."""
+    checkpoints.remove(part.result)
+    own_files = (MANIFEST, LOCK, CONFIG, metrics.FILE, EPISODES, CURVES)
+    for name in (*own_files, *(f"{table}.json" for table in TABLES)):
+        (part.path / name).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        part.path.rmdir()
+        part.path.parent.rmdir()
 
 
 def _cell_by_cell(rows: pd.DataFrame) -> np.ndarray:

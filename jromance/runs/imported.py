@@ -7,15 +7,17 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from jromance.errors import InputError
+from jromance.errors import InputError, notify
 from jromance.learners.team import Team
 from jromance.methods.base import Roster
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike, as_text, is_import_name, user_path
 from jromance.pymarl import checkpoints as pymarl
+from jromance.pymarl.config import Config, find_config
 from jromance.pymarl.reading import Tensors, read_tensors
 from jromance.referee import Opponent
-from jromance.runs.checkpoints import digest
-from jromance.runs.folder import MANIFEST
+from jromance.runs.arrays import digest, tree_digest
+from jromance.runs.environments import MadeEnv
+from jromance.runs.folder import MANIFEST, RESULT, Subject
 from jromance.runs.outsider import Outsider
 from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
@@ -29,6 +31,7 @@ class Imported(Outsider):
     folder: Path
     agent: Tensors
     mixer: Tensors | None
+    config: Config | None
     what: ClassVar[str] = "a PyMARL checkpoint"
 
     @classmethod
@@ -37,7 +40,8 @@ class Imported(Outsider):
         agent, mixer = folder / pymarl.AGENT_FILE, folder / pymarl.MIXER_FILE
         if not agent.is_file():
             raise InputError(f"{path} is not a team: name a run, or a folder with {agent.name}")
-        return cls(folder, read_tensors(agent), read_tensors(mixer) if mixer.exists() else None)
+        tensors = read_tensors(agent), read_tensors(mixer) if mixer.exists() else None
+        return cls(folder, *tensors, find_config(folder))
 
     @property
     def path(self) -> Path:
@@ -45,7 +49,38 @@ class Imported(Outsider):
 
     @property
     def values(self) -> Values:
-        return pymarl.network_settings(self.agent, self.mixer)
+        last_action = self.config.last_action if self.config else "executed"
+        return pymarl.network_settings(self.agent, self.mixer) | {"team.last_action": last_action}
+
+    @property
+    def subject(self) -> Subject:
+        # A checkpoint's own folder is often just a number.
+        *_, parent, name = "", *map(as_text, self.path.resolve().parts)
+        return Subject(name=f"{parent}/{name}" if name.removeprefix("seed-").isdecimal() else name)
+
+    def make_env(self, given: Values) -> MadeEnv:
+        """The game that is named, or else its config's map. Its config must agree with either."""
+        if not (config := self.config):
+            return super().make_env(given)
+        map_name, version = (config.env_args.get(name) for name in ("map_name", "game_version"))
+        implied = {"env": f"smac-sim/{map_name}"} if map_name else {}
+        if version and str(given.get("env")).lower().startswith("smac/"):
+            implied["env_options.game_version"] = str(version)
+        made = super().make_env(implied | given)._replace(is_named="env" in given)
+        family, _, played = made.game.name.partition("/")
+        is_smac = family in ("smac", "smac-sim")
+        departures = list(config.departures(is_smac, bool(self.mixer)))
+        if is_smac and map_name and played.lower() not in ("custom", str(map_name).lower()):
+            departures.append(f"env_args.map_name is {map_name!r}")
+        if departures:
+            raise InputError(
+                f"{made.values['env']} cannot play {self.path} as it was trained: "
+                f"{' and '.join(departures)} in {config.path}. "
+                "To play it anyway, copy its .th files elsewhere"
+            )
+        if version and family == "smac-sim":
+            notify(f"{config.path} has game_version {version}, but this is the simulator")
+        return made
 
     @property
     def team_digest(self) -> str:
@@ -59,10 +94,17 @@ class Imported(Outsider):
 
 
 def is_pymarl(path: Path) -> bool:
-    return path.is_file() or (any(path.glob("*.th")) and not (path / MANIFEST).exists())
+    """Sacred, which PyMARL logs with, also has a file called run.json."""
+    is_run = (path / MANIFEST).exists() and (path / RESULT).exists()
+    return path.is_file() or (any(path.glob("*.th")) and not is_run)
 
 
 def load_team(typed: PathLike) -> Saved | Imported:
+    if isinstance(typed, str) and is_import_name(typed):
+        raise InputError(
+            f"{typed} names a policy, which can be attacked but not trained; "
+            "start from a run or a PyMARL checkpoint"
+        )
     path = user_path(typed)
     if is_pymarl(path):
         return Imported.load(path)
@@ -74,4 +116,5 @@ def load_team(typed: PathLike) -> Saved | Imported:
 def imported_opponent(path: Path, env: Env) -> Opponent:
     attack, params = pymarl.read_attackers(path, env.spec)
     present = np.ones(len(jax.tree.leaves(params)[0]), bool)
-    return Opponent(attack, jax.tree.map(lambda leaf: leaf[None], Roster(params, present)))
+    roster = jax.tree.map(lambda leaf: leaf[None], Roster(params, present))
+    return Opponent(attack, roster, tree_digest(roster))

@@ -1,9 +1,13 @@
 """The shortest labels that keep different environments and teams apart."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from jromance.runs.code_digest import CODE
 from jromance.runs.folder import Manifest, Subject
+from jromance.runs.identity import GameId
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
 
@@ -12,30 +16,30 @@ INCIDENTAL = ("seeds", "first_seed", "init", "log")
 
 
 def env_labels(manifests: Sequence[Manifest]) -> list[str]:
-    """An environment is its name, its options, its sizes and its version."""
-    names = [one.settings["env"] for one in manifests]
-    facts = [
-        {
-            name.removeprefix(ENV_OPTIONS): value
-            for name, value in one.settings.items()
-            if name.startswith(ENV_OPTIONS)
-        }
-        for one in manifests
-    ]
-    # An option that only some give was None for the rest.
-    unset = {
-        name: {
-            option: None
-            for other, own in zip(names, facts, strict=True)
-            if other == name
-            for option in own
-        }
-        for name in names
+    """A game's name, and what it takes to tell it from the other games of that name."""
+    games = [one.game for one in manifests]
+    labels = [game.name for game in games]
+    for part in ("options", "spec", "hosts"):
+        facts = [getattr(game, part) for game in games]
+        # What only some of them say was None for the rest.
+        unset: dict[str, Values] = {label: {} for label in labels}
+        for label, own in zip(labels, facts, strict=True):
+            unset[label] |= dict.fromkeys(own)
+        facts = [unset[label] | own for label, own in zip(labels, facts, strict=True)]
+        labels = _told_apart(labels, labels, facts)
+    return labels
+
+
+def attack_labels(named: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """For each (digest, name that a folder gave it), one label for the digest, and none for two."""
+    names: dict[str, str] = {}
+    for digest, name in named:
+        names[digest] = min(names.get(digest, name), name, key=len)
+    uses = Counter(names.values())
+    return {
+        digest: name if uses[name] == 1 else f"{name} ({digest.removeprefix(CODE)[:6]})"
+        for digest, name in names.items()
     }
-    labels = _told_apart(
-        names, names, [unset[name] | own for name, own in zip(names, facts, strict=True)]
-    )
-    return _told_apart(labels, labels, [one.env_spec for one in manifests])
 
 
 def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str]:
@@ -55,8 +59,10 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
         {
             name: value
             for name, value in one.settings.items()
-            if name.partition(".")[0] not in INCIDENTAL
+            if name.partition(".")[0] not in INCIDENTAL and not name.startswith(ENV_OPTIONS)
         }
+        | _trained_in(one.settings)
+        | one.facts
         | ({"steps": one.steps} if one.steps is not None else {})
         for one in subjects
     ]
@@ -74,11 +80,19 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
             for place, label in enumerate(labels)
         ]
 
+    short = [hashlib.sha256(digest.encode()).hexdigest()[:6] for digest in digests]
     labels = separated(
-        labels,
-        lambda place: subjects[place].name if subjects[place].settings else digests[place][:6],
+        labels, lambda place: subjects[place].name if subjects[place].settings else short[place]
     )
-    return separated(labels, lambda place: digests[place][:6])
+    return separated(labels, short.__getitem__)
+
+
+def _trained_in(settings: Values) -> Values:
+    if not settings:
+        return {}
+    game = GameId.of(settings, {}, {})
+    limit = {"max_steps": settings.get(f"{ENV_OPTIONS}max_steps")} | game.options
+    return {"env": game.name} | {ENV_OPTIONS + name: value for name, value in limit.items()}
 
 
 def _method(subject: Subject, manifest: Manifest) -> str:

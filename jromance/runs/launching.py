@@ -17,7 +17,7 @@ from jromance.runs.memory import Footprint
 from jromance.runs.monitor import Monitor
 from jromance.runs.plan import Plan
 from jromance.runs.program import Program
-from jromance.runs.results import Run, finish, tidy
+from jromance.runs.results import Run, finish
 from jromance.runs.trackers import find_trackers
 from jromance.settings.resolving import in_effect
 
@@ -109,9 +109,7 @@ def launch(
             ) from None
         if diverged:
             raise diverged[0]
-        for job in jobs:
-            groups.tidy(job.folder)
-        return [tidy(job.folder) for job in jobs]
+        return [Run.of(job.folder) for job in jobs]
 
 
 def _programs(plans: list[Plan]) -> list[Program]:
@@ -130,7 +128,6 @@ def _run(jobs: list[Job], programs: list[Program], options: Options, monitor: Mo
     monitor.say("Testing")
     for book in books:
         finish(book.folder, book.conclude())
-        tidy(book.folder)
 
 
 def _introduction(job: Job) -> str:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jromance.attacks.base import usable_scale
+from jromance.errors import InputError, notify
 from jromance.methods.stage import Stage, StageState
 from jromance.referee import Referee, Scores
 from jromance.runs import checkpoints
-from jromance.runs.checkpoints import Arrays
+from jromance.runs.arrays import Arrays, to_arrays
 from jromance.runs.folder import RunFolder
-from jromance.runs.metrics import MetricsFile, Row
+from jromance.runs.metrics import COUNTS, MetricsFile, Row
 from jromance.runs.plan import Plan
 from jromance.runs.program import Snapshot
 from jromance.runs.results import Outcome
@@ -21,6 +23,7 @@ from jromance.runs.trackers import Opener
 from jromance_envs import HostedEnv
 
 NOTES = "notes."
+LARGEST_RETURN = f"{NOTES}largest_return"
 
 
 class LogPoint(NamedTuple):
@@ -47,10 +50,45 @@ class Logbook(abc.ABC):
             name: one for name, one in self._saved.items() if name.startswith(NOTES)
         }
         """What a subclass must remember through a stop, under names that start with `NOTES`."""
+        if latest and "metrics" not in self._saved:
+            raise InputError(f"the checkpoint {latest} is not one of this run's; move it away")
+        if not latest:  # A checkpoint of format 1 or 2 has no counts, and they stay unknown.
+            self.start_counting()
         text = self._saved["metrics"].tobytes().decode() if latest else ""
         self._metrics = MetricsFile(folder, text)
         checkpoints.prune(folder.checkpoints)
         self._trackers = [stack.enter_context(opener(folder, self.resumed)) for opener in trackers]
+
+    def start_counting(self) -> None:
+        extra = np.array([self.plan.first_extra_steps.get(seed, 0) for seed in self.plan.seeds])
+        self.notes |= {NOTES + name: extra * (name == "extra_steps") for name in COUNTS}
+
+    def count(self, totals: dict[str, np.ndarray]) -> None:
+        """Add a generation's totals."""
+        for name, counted in self.counts.items():
+            self.notes[NOTES + name] = counted + totals[name]
+        if LARGEST_RETURN in self.notes:  # A team that learns may outgrow the first measure.
+            mean = np.abs(totals["rewards"]) / np.maximum(totals["episodes"], 1)
+            self.notes[LARGEST_RETURN] = np.maximum(self.notes[LARGEST_RETURN], mean)
+
+    @property
+    def counts(self) -> Arrays:
+        return {name: self.notes[NOTES + name] for name in COUNTS if NOTES + name in self.notes}
+
+    def begin_stage(self, index: int, team: Any) -> None:
+        if self.plan.measures_scale(index):
+            self.notes[LARGEST_RETURN] = self.referee.largest_returns(team)
+            declared, used = self.plan.env.spec.return_scale, self.return_scales.min()
+            if used < np.float32(declared):
+                notify(
+                    f"spec.return_scale is {declared:g}, but this team's returns reach only "
+                    f"{used:.3g}; the attackers go by what it earns"
+                )
+
+    @property
+    def return_scales(self) -> np.ndarray:
+        seen = self.notes.get(LARGEST_RETURN, np.zeros(len(self.plan.seeds)))
+        return usable_scale(self.plan.env.spec.return_scale, seen)
 
     @abc.abstractmethod
     def log(self, point: LogPoint) -> str:
@@ -75,8 +113,8 @@ class Logbook(abc.ABC):
     def save(self, stage: Stage, state: StageState, snapshot: Snapshot, steps: int) -> None:
         team = snapshot.team if self.plan.kind == "train" else None
         kind = "observations" if stage.method.attack.uses_radius else "actions"
-        arrays = pack(team, {kind: snapshot.leaders}, steps) | self.notes
-        arrays |= checkpoints.to_arrays(state, "state")
+        arrays = pack(team, {kind: snapshot.leaders}, steps, self.counts.get("extra_steps"))
+        arrays |= self.notes | to_arrays(state, "state")
         arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
         checkpoints.save(self.folder.checkpoints / str(steps), arrays)
         checkpoints.prune(self.folder.checkpoints)
@@ -95,6 +133,7 @@ class Logbook(abc.ABC):
         lost = {"lost_episodes": env.lost_episodes} if isinstance(env, HostedEnv) else {}
         by_seed: dict[int, Row] = {
             plan.seeds[row]: {name: float(values[row]) for name, values in point.metrics.items()}
+            | {name: int(counted[row]) for name, counted in self.counts.items()}
             | lost
             for row in np.flatnonzero(np.broadcast_to(wanted, len(plan.seeds)))
         }

@@ -11,6 +11,7 @@ import jax
 import psutil
 
 from jromance.cores import usable_cores
+from jromance.runs.identity import host_versions
 from jromance_envs import Env
 
 PACKAGES = ("jromance", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "jaxmarl", "numpy")
@@ -33,6 +34,7 @@ def provenance(env: Env) -> dict[str, Any]:
     """These fields of a manifest."""
     return {
         "env_spec": dataclasses.asdict(env.spec),
+        "hosts": host_versions(env),
         "device": device_name(),
         "versions": versions(),
     }

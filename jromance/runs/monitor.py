@@ -12,7 +12,9 @@ class Monitor:
     """A progress bar on a terminal or in a notebook, and a line per log point elsewhere."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
+        )
         self._is_live = not quiet and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Progress(
             TextColumn("{task.description:8}"),

@@ -6,19 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jromance.attacks.base import Attack
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.noise import MODES
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.errors import InputError, UnplayableError, nearest
 from jromance.learners.team import AnyTeam
-from jromance.methods.base import Roster
-from jromance.paths import is_import_name, user_path
+from jromance.paths import as_text, is_import_name, user_path
 from jromance.referee import Opponent
 from jromance.runs import own
-from jromance.runs.checking import check_attack, fingerprint, is_built_in
-from jromance.runs.checkpoints import digest, to_arrays
-from jromance.runs.environments import require_made_for
+from jromance.runs.arrays import tree_digest
+from jromance.runs.checking import check_attack, is_built_in
+from jromance.runs.code_digest import code_digest
+from jromance.runs.environments import MadeEnv
 from jromance.runs.imported import imported_opponent, is_pymarl
 from jromance.runs.saved import Saved
 from jromance.settings.schema import Kind
@@ -33,13 +32,15 @@ Attacks = Any
 
 @dataclass(frozen=True)
 class Finder:
-    env: Env
+    made: MadeEnv
     team: AnyTeam
     kinds: Sequence[Kind]
     """Which attackers to play, of a folder that has both kinds."""
-    implied_env: str | None = None
-    """The environment's name, unless the user chose it."""
-    team_id: str | None = None
+    team_digest: str | None = None
+
+    @property
+    def env(self) -> Env:
+        return self.made.env
 
     def find(self, attacks: Attacks) -> dict[str, Opponent]:
         opponents = {}
@@ -52,23 +53,10 @@ class Finder:
                 opponents[f"{name} (observations)" if index else name] = opponent
         return opponents
 
-    def identities(self, opponents: Mapping[str, Opponent]) -> str:
-        """What tells these opponents from others, wherever their files lie."""
-
-        def identity(name: str, attack: Attack, roster: Roster | None) -> str:
-            if roster is not None:
-                return f"attackers {digest(to_arrays(roster, ''))[:12]}"
-            return (
-                name
-                if is_built_in(attack)
-                else f"{name} {fingerprint(self.env, self.team, attack)[:12]}"
-            )
-
-        return ", ".join(identity(name, *opponent) for name, opponent in opponents.items())
-
     def _opponents(self, attack: Any) -> list[Opponent]:
         if not isinstance(attack, str) or is_import_name(attack):
-            return [Opponent(own.load_attack(attack, self.env))]
+            found = own.load_attack(attack, self.env)
+            return [Opponent(found, digest="" if is_built_in(found) else code_digest(found))]
         if attack in FIXED_ATTACKS:
             return [Opponent(FIXED_ATTACKS[attack])]
         if attack == "wolfpack":
@@ -82,9 +70,22 @@ class Finder:
         if is_pymarl(path):
             return [imported_opponent(path, self.env)]
         saved = Saved.load(path)
-        require_made_for(f"the attackers in {attack} were", saved.values["env"], self.implied_env)
         kinds = [kind for kind in saved.kinds if kind in self.kinds] or saved.kinds
-        return [saved.opponent(self.env, saved.id != self.team_id, kind) for kind in kinds]
+        opponents = [saved.opponent(self.env, self.team_digest, kind) for kind in kinds]
+        self.made.require_made_for(f"the attackers in {attack} were", saved.folder.manifest.game)
+        return opponents
+
+
+def identities(opponents: Mapping[str, Opponent]) -> str:
+    """What tells these opponents, as they are to be played, from others."""
+    return ", ".join(
+        f"attackers {tree_digest(one.roster)}" if one.roster else f"{name} {one.digest}".strip()
+        for name, one in opponents.items()
+    )
+
+
+def attack_ids(opponents: Mapping[str, Opponent]) -> dict[str, str]:
+    return {name: one.digest for name, one in opponents.items() if one.digest}
 
 
 def _by_name(attacks: Attacks) -> dict[str, Any]:
@@ -96,7 +97,7 @@ def _by_name(attacks: Attacks) -> dict[str, Any]:
         return named
     found: dict[str, Any] = {}
     for attack in map(_tidied, attacks if isinstance(attacks, list | tuple) else [attacks]):
-        name = own.label(attack)
+        name = as_text(own.label(attack))
         if name in found and found[name] != attack:
             raise InputError(f"two attacks would be called {name}; give a dictionary of names")
         found[name] = attack

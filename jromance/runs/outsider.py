@@ -14,9 +14,9 @@ class Outsider:
     """One team, which counts as seed 0. It says neither its environment nor its steps."""
 
     what: ClassVar[str]
-    id: ClassVar[None] = None
     seeds: ClassVar[list[int]] = [0]
     steps: ClassVar[int] = 0
+    extra_steps: ClassVar[dict[int, int]] = {0: 0}
     on_observations: ClassVar[bool] = False
 
     @property

@@ -14,6 +14,7 @@ from jromance.attacks.base import Attack
 from jromance.errors import InputError
 from jromance.learners.team import OwnTeam
 from jromance.runs.checking import check_policy
+from jromance.runs.folder import Subject
 from jromance.runs.outsider import Outsider
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
@@ -55,9 +56,20 @@ class OwnPolicy(Outsider):
     def path(self) -> Path:
         return Path(label(self.thing))
 
+    @property
+    def subject(self) -> Subject:
+        return Subject(name=label(self.thing))
+
+    def require_policy(self) -> None:
+        if isinstance(self.thing, list | tuple | set | dict) and not hasattr(self.thing, "act"):
+            kind = type(self.thing).__name__
+            raise InputError(f"one team goes here, not a {kind} of them; make a call for each")
+
     def team(self, env: Env) -> tuple[OwnTeam, Any]:
         team = OwnTeam(_instance(self.thing, "policy", ("init", "act"), env))
         params = team.init_params(jax.random.key(0))
+        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(params)):
+            raise InputError(f"the params of {label(self.thing)} hold a NaN")
         check_policy(env, team.policy, params)
         return team, jax.tree.map(lambda leaf: np.asarray(leaf)[None], params)
 

@@ -17,6 +17,7 @@ from jromance.settings.presets import Values
 from jromance.settings.resolving import in_effect
 from jromance.settings.schema import RunSettings
 from jromance_envs import Env
+from jromance_envs.catalog import is_built_in
 
 if TYPE_CHECKING:
     from jromance.runs.logbook import Logbook
@@ -31,19 +32,21 @@ class Plan:
     env: Env
     team: AnyTeam
     build: Callable[[Values], list[Stage]]
-    """The stages, given the traced values of any settings that a sweep varies."""
+    """The stages, given the traced values of what differs by row: swept settings, the scale."""
     params_for: Callable[[list[int]], Any]
     """The team that those seeds start from."""
     logbook: "type[Logbook]"
     opponents: dict[str, Opponent]
     """Those that the closing table meets, beside the run's own."""
     first_steps: int = 0
+    first_extra_steps: dict[int, int] = dataclasses.field(default_factory=dict)
     team_digest: str | None = None
     subject: Subject | None = None
     onlooker: Opponent | None = None
     """An attack that log points test too."""
     further_attacks: str = ""
     """Identifies those that the user added."""
+    attack_ids: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """Attacks that cannot be played, and why."""
 
@@ -58,6 +61,10 @@ class Plan:
     @property
     def label(self) -> str:
         return f"{self.title} {self.settings.env}"
+
+    def measures_scale(self, index: int) -> bool:
+        """Whether that stage's attackers go by measured returns, and not by a user's word alone."""
+        return hasattr(self.stages[index].method, "return_scale") and not is_built_in(self.env)
 
     def first_params(self) -> Any:
         return self.params_for(self.seeds)
@@ -84,5 +91,6 @@ class Plan:
             first_steps=self.first_steps,
             subject=self.subject,
             further_attacks=self.further_attacks,
+            attack_ids=self.attack_ids,
             **machine.provenance(self.env),
         )

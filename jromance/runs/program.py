@@ -12,6 +12,7 @@ from jax import Array
 from jromance.devices import Spread
 from jromance.keys import seed_keys
 from jromance.methods.base import Metrics, Roster
+from jromance.methods.catalog import RETURN_SCALE
 from jromance.methods.stage import StageState
 from jromance.runs.plan import Plan
 from jromance.settings.presets import Values
@@ -42,6 +43,8 @@ class Program:
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
         varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]
         self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
+        if self._plan.measures_scale(index):
+            self.rescale(np.full(len(seeds), self.stage.env.spec.return_scale))
         self._init = spread.jit(self._start, (0, 0, 0))
         self._snapshot = spread.jit(self._networks, (0,))
 
@@ -51,6 +54,10 @@ class Program:
         self._start_keys, self._keys = self.spread.place(
             [seed_keys(seeds, one) for one in purposes]
         )
+
+    def rescale(self, return_scales: np.ndarray) -> None:
+        """Set what each row's attackers take for the return of a good episode."""
+        self._swept[RETURN_SCALE] = self.spread.place(np.float32(return_scales))
 
     @functools.cached_property
     def shapes(self) -> StageState:

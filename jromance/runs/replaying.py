@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jromance.analysis.clips import Episode, Moment, draw_clip
+from jromance.analysis.clips import Episode, Moment, draw_clip, is_own_clip
 from jromance.devices import join_rows, take_rows
 from jromance.errors import InputError
 from jromance.learners.policy import NO_ACTION
@@ -35,6 +35,7 @@ def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **giv
     path = user_path(out or f"runs/replay-{time.strftime('%Y%m%d-%H%M%S')}.gif")
     if path.suffix.lower() != ".gif" or path.is_dir():
         raise InputError(f"--out must name a .gif file, not {path}")
+    _require_free(path)
     if not 1 <= len(teams) <= MOST_TEAMS:
         raise InputError(f"a clip shows 1 to {MOST_TEAMS} teams, not {len(teams)}")
     first = Contestant.load(teams[0], values)
@@ -42,10 +43,10 @@ def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **giv
         raise InputError(f"{first.env_name} cannot be drawn: it has no `sketch` method")
     sides = [first, *(Contestant.load(team, values) for team in teams[1:])]
     for side in sides:
-        if side.env_values != first.env_values:
+        if differences := side.made.game.differences(first.made.game):
             raise InputError(
-                f"{side.source.path} and {first.source.path} play different environments; "
-                "choose one with --env"
+                f"{side.source.path} and {first.source.path} play different environments: "
+                f"{differences[0]}. Choose one with --env and --env-option"
             )
         if settings.seed not in (None, *side.seeds):
             raise InputError(
@@ -79,8 +80,15 @@ def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **giv
         film(side, *next(iter(found.items()))) for side, found in zip(sides, opponents, strict=True)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, draw_clip(episodes))
+    clip = draw_clip(episodes)
+    _require_free(path)
+    write_whole(path, clip)
     return path
+
+
+def _require_free(path: Path) -> None:
+    if path.is_symlink() or (path.exists() and not is_own_clip(path.read_bytes())):
+        raise InputError(f"{path} exists and is not a clip that replay wrote; choose another --out")
 
 
 def _shoot(env: Any, before: Game, after: Game) -> tuple[Moment, Moment]:

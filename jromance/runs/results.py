@@ -1,22 +1,64 @@
 """A finished run, and closing a folder as one."""
 
 import json
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from jromance.analysis.curves import draw_curves
+from jromance.errors import InputError
+from jromance.paths import read_json
 from jromance.runs import checkpoints, metrics
-from jromance.runs.checkpoints import Arrays
+from jromance.runs.arrays import Arrays
 from jromance.runs.folder import RunFolder, open_folder
 from jromance.runs.metrics import Row
+from jromance.runs.sheets import read_sheet
 
 FRESH = {"actions": "fresh", "observations": "fresh-obs"}
-TABLES = ("results", "sweep", "attackers", "skipped")
 EPISODES, CURVES = "episodes.csv", "curves.png"
+EPISODE_KINDS: dict[str, type] = {
+    **{"team": str, "attack": str, "budget": int, "radius": float, "seed": int, "episode": int},
+    **{"won": float, "return": float, "length": int, "forced": int, "largest_norm": float},
+    "attacked_steps": str,
+}
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+    seed: int
+
+
+class _Result(_Row):
+    attack: str
+    budget: int | None
+    radius: float | None
+    episodes: int
+    win_rate: Annotated[float, Field(ge=0, le=1)] | None
+    mean_return: float
+    max_spent: float
+
+
+class _Attacker(_Row):
+    kind: Literal["actions", "observations"]
+    place: int
+    mean_return: float
+    behaviour: list[float]
+
+
+class _Skipped(_Row):
+    attack: str
+    reason: str
+
+
+TABLES: dict[str, TypeAdapter] = {
+    "results": TypeAdapter(Annotated[list[_Result], Field(min_length=1)]),
+    "sweep": TypeAdapter(list[_Result]),
+    "attackers": TypeAdapter(list[_Attacker]),
+    "skipped": TypeAdapter(list[_Skipped]),
+}
 
 
 class Outcome(NamedTuple):
@@ -44,7 +86,17 @@ class Run:
     def table(self, name: str) -> list[Row]:
         """One of `TABLES`. A run that has nothing for it has no file."""
         file = self.path / f"{name}.json"
-        return json.loads(file.read_bytes()) if name == "results" or file.exists() else []
+        rows = read_json(file) if name == "results" or file.exists() else []
+        try:
+            TABLES[name].validate_python(rows)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = [
+                f"row {one + 1}" if isinstance(one, int) else one for one in problem["loc"][:2]
+            ]
+            cause = ": ".join([*where, problem["msg"]])
+            raise InputError(f"{file} is damaged: {cause}") from None
+        return rows
 
     @property
     def results(self) -> list[Row]:
@@ -59,15 +111,39 @@ class Run:
     @property
     def episodes(self) -> pd.DataFrame:
         """A row for each episode of the closing tests."""
-        kinds = {"attack": str, "attacked_steps": str, "budget": "Int64", "radius": float}
-        blanks = {name: [""] for name in ("budget", "radius", "won")}  # An attack may be "NA".
-        return pd.read_csv(
-            self.path / EPISODES, dtype=kinds, keep_default_na=False, na_values=blanks
+        path, rows = self.path / EPISODES, self.results + self.sweep
+        optional = ("team", "budget", "radius", "won")
+        episodes = read_sheet(
+            path, EPISODE_KINDS, [one for one in EPISODE_KINDS if one not in optional]
         )
+        wanted = {*optional[1:], *optional[:1] * ("team" in rows[0])}
+        if missing := wanted - set(episodes):
+            raise InputError(f"{path} is damaged: it has no column {min(missing)}")
+        if len(episodes) != (played := sum(row["episodes"] for row in rows)):
+            raise InputError(f"{path} is damaged: it has {len(episodes):,} of {played:,} episodes")
+        # A spreadsheet takes a lone step for a number.
+        steps = episodes.attacked_steps.str.strip().str.replace(r"[.,]0$", "", regex=True)
+        episodes["attacked_steps"] = steps
+        is_sound = {"attacked_steps": steps.str.fullmatch(r"(\d{1,6}( +|$))*")} | {
+            name: episodes[name].isin({row.get(name) for row in rows})
+            for name in episodes.columns.intersection(["team", "attack"])
+        }
+        for name, sound in is_sound.items():
+            if not sound.all():
+                raise InputError(
+                    f"{path} is damaged: {name} cannot be {episodes[name][~sound].iloc[0]!r}"
+                )
+        return episodes
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return metrics.read(open_folder(self.path))
+        folder = open_folder(self.path)
+        points = metrics.read(folder)
+        stages = {FRESH["actions"]: "search", FRESH["observations"]: "search-obs"}
+        searches = [row for row in self.results if "search_steps" in row]
+        ends = [(row["seed"], stages.get(row["attack"]), row["search_steps"]) for row in searches]
+        metrics.require_rows(folder, points, ends)
+        return points
 
     @property
     def curves(self) -> Path:
@@ -75,18 +151,13 @@ class Run:
 
 
 def finish(folder: RunFolder, outcome: Outcome) -> None:
-    """Saving the result comes last: it is what marks the run as finished."""
+    """Saving the result is what marks the run as finished. Then nothing needs its checkpoints."""
     for name, rows in outcome.tables.items():
         if rows:
-            folder.write(f"{name}.json", json.dumps(rows, indent=2) + "\n")
+            folder.add(f"{name}.json", json.dumps(rows, indent=2) + "\n")
     episodes = outcome.episodes.to_csv(index=False, float_format="%.6g", lineterminator="\n")
-    folder.write(EPISODES, episodes)
+    folder.add(EPISODES, episodes)
     if folder.manifest.kind != "evaluation":
-        folder.write(CURVES, draw_curves(metrics.read(folder), folder.manifest.settings["env"]))
+        folder.add(CURVES, draw_curves(metrics.read(folder), folder.manifest.settings["env"]))
     checkpoints.save(folder.result, outcome.arrays)
-
-
-def tidy(folder: RunFolder) -> Run:
-    """Drop what only resuming needed."""
-    shutil.rmtree(folder.checkpoints, ignore_errors=True)
-    return Run.of(folder)
+    checkpoints.prune(folder.checkpoints, keep_latest=False)

@@ -1,7 +1,7 @@
 """Teams and attackers, as a run folder keeps them."""
 
 import contextlib
-import re
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +16,14 @@ from jromance.attacks.learned import LearnedAttack, feature_size
 from jromance.errors import InputError
 from jromance.learners.team import Team
 from jromance.methods.base import Roster
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike, as_text, user_path
 from jromance.referee import Limits, Opponent
-from jromance.runs import checkpoints
-from jromance.runs.checkpoints import Arrays
+from jromance.runs import checkpoints, migrations
+from jromance.runs.arrays import Arrays, digest, from_arrays, require_finite, to_arrays, tree_digest
 from jromance.runs.environments import MadeEnv, make_env, refuse_code_in
-from jromance.runs.folder import RunFolder, open_folder
+from jromance.runs.folder import RunFolder, Subject, open_folder
 from jromance.settings.presets import Values
-from jromance.settings.reading import validate
+from jromance.settings.reading import ENV_OPTIONS, validate
 from jromance.settings.resolving import resolve
 from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
 from jromance_envs import Env
@@ -34,20 +34,23 @@ SIZES = ("num_agents", "num_actions", "observation_size", "state_size")
 ATTACKERS: dict[Kind, str] = {"actions": "attackers", "observations": "obs_attackers"}
 
 
-def pack(team: Any, rosters: Mapping[Any, Roster | None], steps: int) -> Arrays:
+EXTRA_STEPS, PLAY_EXTRA_STEPS = "steps.extra", ("romance", "wall")
+
+
+def pack(
+    team: Any, rosters: Mapping[Any, Roster | None], steps: int, extra_steps: Any = None
+) -> Arrays:
     """What a run leaves for evaluation and further training. Rows are seeds."""
-    arrays = checkpoints.to_arrays(team, "team") | {"steps": np.array([steps], np.int64)}
+    arrays = to_arrays(team, "team") | {"steps": np.array([steps], np.int64)}
     for kind, roster in rosters.items():
-        arrays |= checkpoints.to_arrays(roster, ATTACKERS[kind])
-    return arrays
+        arrays |= to_arrays(roster, ATTACKERS[kind])
+    return arrays | ({} if extra_steps is None else {EXTRA_STEPS: extra_steps})
 
 
 def restore_roster(arrays: Arrays, prefix: str, attack: Any, env: Env) -> Roster:
     size, present = feature_size(env), arrays[f"{prefix}.present"]
     shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
-    return Roster(
-        checkpoints.from_arrays(arrays, f"{prefix}.params", shapes, present.shape), present
-    )
+    return Roster(from_arrays(arrays, f"{prefix}.params", shapes, present.shape), present)
 
 
 def usual_limits(env_name: str) -> Limits:
@@ -66,7 +69,7 @@ class Saved:
     def load(cls, path: PathLike) -> "Saved":
         path = user_path(path)
         if path.parent.name == "checkpoints" and path.name.isdecimal() and path.is_dir():
-            return cls(open_folder(path.parent.parent), checkpoints.load(path))._upgraded()
+            return cls.of(open_folder(path.parent.parent), path)
         folder = open_folder(path)
         if folder.manifest.kind == "evaluation":
             raise InputError(f"{path} is an evaluation: it holds neither a team nor attackers")
@@ -74,19 +77,16 @@ class Saved:
             latest = checkpoints.latest(folder.checkpoints)
             hint = f", or name its last checkpoint, {latest}" if latest else ""
             raise InputError(f"{path} is unfinished: repeat its command to resume it{hint}")
-        return cls(folder, checkpoints.load(folder.result))._upgraded()
+        return cls.of(folder, folder.result)
 
-    def _upgraded(self) -> "Saved":
-        """Format 1 kept attackers of either kind under one name."""
-        if self.folder.manifest.format_version > 1 or not self.on_observations:
-            return self
-        return Saved(
-            self.folder,
-            {
-                re.sub(r"^attackers", "obs_attackers", name): one
-                for name, one in self.arrays.items()
-            },
-        )
+    @classmethod
+    def of(cls, folder: RunFolder, checkpoint: Path) -> "Saved":
+        saved = cls(folder, checkpoints.load(checkpoint))
+        if "steps" not in saved.arrays:
+            raise InputError(f"the checkpoint {checkpoint} was not written by jromance")
+        require_finite(saved._under("team", *ATTACKERS.values()), f"the checkpoint {checkpoint}")
+        version = folder.manifest.format_version
+        return cls(folder, migrations.upgraded_arrays(saved.arrays, version, saved.on_observations))
 
     @property
     def path(self) -> Path:
@@ -99,13 +99,23 @@ class Saved:
     @property
     def settings(self) -> RunSettings:
         manifest = self.folder.manifest
-        return validate(
-            TrainSettings if manifest.kind == "train" else AuditSettings, manifest.settings
-        )
+        with self._fitting():
+            return validate(
+                TrainSettings if manifest.kind == "train" else AuditSettings, self.values
+            )
 
     @property
-    def id(self) -> str:
-        return self.folder.manifest.id
+    def subject(self) -> Subject:
+        manifest = self.folder.manifest
+        facts = {"trained on version": manifest.env_spec["version"]} | manifest.hosts
+        facts |= manifest.attack_ids
+        return Subject(
+            name=as_text(self.path.resolve().name),
+            settings=self.values,
+            steps=self.steps,
+            extra_steps=self.extra_steps,
+            facts=facts,
+        )
 
     @property
     def on_observations(self) -> bool:
@@ -126,14 +136,27 @@ class Saved:
         return int(self.arrays["steps"][0])
 
     @property
+    def extra_steps(self) -> dict[int, int]:
+        """By seed, those that its methods played besides. Formats 1 and 2 did not count them."""
+        plays_none = self.values.get("method") not in PLAY_EXTRA_STEPS
+        counts = self.arrays.get(EXTRA_STEPS, [0] * len(self.seeds) * plays_none)
+        return {seed: int(count) for seed, count in zip(self.seeds, counts, strict=False)}
+
+    @property
     def team_digest(self) -> str:
-        return checkpoints.team_digest(self.arrays)
+        return digest(self._under("team"))
 
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""
-        if "env" not in given:
-            refuse_code_in(self.path, self.settings.env)
-        return make_env(given, self.values)
+        if "env" in given:
+            return make_env(given, self.values)
+        refuse_code_in(self.path, self.settings.env)
+        made, spec = make_env(given, self.values), self.folder.manifest.game.spec
+        # The options are the run's or the user's, so only the game's own code can have changed.
+        if any(name.startswith(ENV_OPTIONS) for name in given):
+            spec = made.game.spec | {"version": spec["version"]}
+        made.require_made_for(f"{self.path} was", dataclasses.replace(made.game, spec=spec))
+        return made
 
     def team(self, env: Env) -> tuple[Team, Any]:
         """The team, ready to play in `env`, and its params."""
@@ -144,7 +167,7 @@ class Saved:
         team = Team(env.spec, settings.learner, settings.team)
         shapes = jax.eval_shape(team.init_params, jax.random.key(0))
         with self._fitting():
-            return team, checkpoints.from_arrays(self.arrays, "team", shapes, (len(self.seeds),))
+            return team, from_arrays(self.arrays, "team", shapes, (len(self.seeds),))
 
     @property
     def kinds(self) -> list[Kind]:
@@ -161,8 +184,8 @@ class Saved:
             )
         return kinds
 
-    def opponent(self, env: Env, pooled: bool, kind: Kind = "actions") -> Opponent:
-        """The attackers: each seed's own, or all seeds' for everyone."""
+    def opponent(self, env: Env, team_digest: str | None, kind: Kind = "actions") -> Opponent:
+        """Against the team that they were made for, each seed's own attackers; else all of them."""
         settings = self.settings
         if settings.methods[kind] == "random":
             return Opponent(FIXED_ATTACKS["random"])
@@ -176,9 +199,15 @@ class Saved:
         )
         with self._fitting():
             roster = restore_roster(self.arrays, ATTACKERS[kind], attack, env)
-        if pooled:  # Each seed's strongest come first, in case episodes are few.
-            roster = jax.tree.map(lambda leaf: np.concatenate(leaf.swapaxes(0, 1))[None], roster)
-        return Opponent(attack, roster)
+        # Each seed's strongest come first, in case episodes are few.
+        pooled = jax.tree.map(lambda leaf: np.concatenate(leaf.swapaxes(0, 1))[None], roster)
+        is_audit = isinstance(settings, AuditSettings)
+        if team_digest != (self.folder.manifest.team_digest if is_audit else self.team_digest):
+            return Opponent(attack, pooled, tree_digest(pooled))
+        return Opponent(attack, roster, tree_digest(pooled), is_ranked=is_audit)
+
+    def _under(self, *prefixes: str) -> Arrays:
+        return {key: one for key, one in self.arrays.items() if key.partition(".")[0] in prefixes}
 
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from jromance.devices import join_rows, take_rows
 from jromance.methods.base import Roster
 from jromance.methods.stage import Stage
 from jromance.referee import Limits, Opponent, Ranking, Scores
-from jromance.runs import checkpoints
+from jromance.runs.arrays import from_arrays, to_arrays
 from jromance.runs.examining import Examiner
 from jromance.runs.logbook import NOTES, Logbook, LogPoint
 from jromance.runs.metrics import Row
@@ -60,6 +60,10 @@ class Search(NamedTuple):
 
 
 class SearchLog(Logbook):
+    def begin_stage(self, index: int, team: Any) -> None:
+        self.start_counting()
+        super().begin_stage(index, self._team)
+
     def log(self, point: LogPoint) -> str:
         plan, snapshot = self.plan, point.snapshot
         stage, episodes = plan.stages[point.stage], plan.settings.log.episodes
@@ -67,7 +71,7 @@ class SearchLog(Logbook):
         learners = Opponent(stage.method.test_attack, snapshot.learners)
         ranking = self.referee.rank(self._team, learners, plan.limits, episodes, "log")
         scores, search = take_rows(ranking.scores, np.s_[:, 0]), self._search(stage)
-        score = scores.won.mean(1) + scores.returns.mean(1) / plan.env.spec.return_scale
+        score = scores.won.mean(1) + scores.returns.mean(1) / self.return_scales
         going = ~search.has_stalled
         self._keep(stage, "champion", ranking.best(1), going & (score < search.best))
         self._keep(stage, "roster", snapshot.roster, going)
@@ -140,10 +144,10 @@ class SearchLog(Logbook):
 
     def _search(self, stage: Stage) -> Search:
         new, prefix = Search.new(len(self.plan.seeds)), f"{NOTES}{stage.name}.search"
-        return checkpoints.from_arrays(checkpoints.to_arrays(new, prefix) | self.notes, prefix, new)
+        return from_arrays(to_arrays(new, prefix) | self.notes, prefix, new)
 
     def _keep(self, stage: Stage, name: str, tree: Any, wanted: np.ndarray) -> None:
-        for key, new in checkpoints.to_arrays(tree, f"{NOTES}{stage.name}.{name}").items():
+        for key, new in to_arrays(tree, f"{NOTES}{stage.name}.{name}").items():
             self.notes[key] = np.where(wanted, new.T, self.notes.get(key, new).T).T
 
     def _finalists(self, stage: Stage, episodes: int) -> Ranking:

@@ -50,6 +50,11 @@ class Start:
             names.add("seeds")
         return {name: value for name, value in self.saved.values.items() if name in names}
 
+    def extra_steps(self, seeds: list[int]) -> dict[int, int]:
+        """Those behind each seed's team, as far as they were counted."""
+        counted, saved = self.saved.extra_steps, self.saved.seeds
+        return {seed: counted.get(saved[0] if len(saved) == 1 else seed, 0) for seed in seeds}
+
     def require_networks(self, settings: TrainSettings) -> None:
         saved, wanted = self.saved.values, flatten(settings.model_dump())
         for name in NETWORK_SETTINGS:

@@ -62,4 +62,5 @@ class TeamLog(Logbook):
             for name, opponent in opponents.items():
                 opponent = referee.equip(team, opponent, plan.limits)
                 examiner.test(team, name, opponent, plan.limits, log.final_episodes, {"team": when})
-        return examiner.outcome(pack(last.team, {kind: kept}, self._steps), attackers=portraits)
+        arrays = pack(last.team, {kind: kept}, self._steps, self.counts.get("extra_steps"))
+        return examiner.outcome(arrays, attackers=portraits)

@@ -1,5 +1,6 @@
 """Pre-training and hardening a team."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Sequence
@@ -13,18 +14,19 @@ from jromance.errors import InputError
 from jromance.keys import seed_keys
 from jromance.learners.team import Team
 from jromance.methods.catalog import training_stages
-from jromance.paths import PathLike, user_path
+from jromance.paths import PathLike, as_text, user_path
 from jromance.referee import Opponent
-from jromance.runs.environments import make_env
+from jromance.runs.environments import make_env, with_former_options
+from jromance.runs.folder import former_defaults
 from jromance.runs.launching import Options, launch
-from jromance.runs.opponents import QUICK_ATTACKS, Finder
+from jromance.runs.opponents import QUICK_ATTACKS, Finder, attack_ids, identities
 from jromance.runs.own import named
 from jromance.runs.plan import Plan
 from jromance.runs.results import Run
 from jromance.runs.starting import Start
 from jromance.runs.team_log import TeamLog
 from jromance.settings.presets import Values
-from jromance.settings.reading import validate
+from jromance.settings.reading import known_to, validate
 from jromance.settings.resolving import read_given, resolve
 from jromance.settings.schema import Kind, TrainSettings
 
@@ -49,17 +51,25 @@ def train(
 
 
 def plan_training(given: Values, out: PathLike | None = None) -> Plan:
-    given = named(given)
+    former = former_defaults(out)
+    given = with_former_options(named(given), former)
+    given.pop("attack_kind", None)  # The attack itself says.
     chosen = validate(TrainSettings, given)
     start = Start.load(chosen.init, out) if chosen.init is not None else None
+    made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
+    env, given, inherited = made.env, given | made.values, known_to(TrainSettings, former)
     if start:
-        env, env_values = start.saved.make_env(given)
         _, start_params = start.saved.team(env)
-        given = given | {"init": os.path.realpath(user_path(given["init"]))}
-    else:
-        env, env_values = make_env(given, {"env": chosen.env})
-    settings = resolve(TrainSettings, given | env_values, start.inherited(given) if start else {})
+        given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
+        inherited |= start.inherited(given)
+    settings = resolve(TrainSettings, given, inherited)
     team = Team(env.spec, settings.learner, settings.team)
+    finder = Finder(made, team, list(settings.methods))
+    met = finder.find(settings.attack or (["wolfpack"] if settings.method == "wall" else []))
+    attack = _fixed_attack(met) if settings.attack else NO_ATTACK
+    kinds: list[Kind] = attack.kinds or list(settings.methods)
+    if attack.uses_radius:
+        settings = resolve(TrainSettings, given, inherited | {"attack_kind": "observations"})
     seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
     if start:
         start.require_networks(settings)
@@ -72,11 +82,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         # A checkpoint may come with no mixer.
         return new | {"agent": start.for_seeds(start_params, seeds)["agent"]} if start else new
 
-    finder = Finder(env, team, list(settings.methods), None if "env" in given else settings.env)
-    met = finder.find(settings.attack or (["wolfpack"] if settings.method == "wall" else []))
-    attack = _fixed_attack(met) if settings.attack else NO_ATTACK
-    kind: Kind = "observations" if attack.uses_radius else next(iter(settings.methods))
-    onlookers = finder.find(settings.log.attack or [])
+    onlookers = dataclasses.replace(finder, kinds=kinds[-1:]).find(settings.log.attack or [])
     plan = Plan(
         kind="train",
         title=f"{settings.method} {settings.learner}",
@@ -87,10 +93,13 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         build=functools.partial(training_stages, env, team, settings, attack),
         params_for=params_for,
         logbook=TeamLog,
-        opponents=finder.find(["none", *QUICK_ATTACKS[kind]]) | met,
+        opponents=finder.find(["none", *(name for kind in kinds for name in QUICK_ATTACKS[kind])])
+        | met,
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
-        further_attacks=finder.identities(met | onlookers),
+        first_extra_steps=start.extra_steps(seeds) if start else {},
+        further_attacks=identities(met | onlookers),
+        attack_ids=attack_ids(met),
         onlooker=next(iter(onlookers.values()), None),
     )
     assert plan.stages  # Building them refuses settings that do not suit the environment.

@@ -1,10 +1,21 @@
 """The settings of the attackers that learn."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from jromance.settings.kinds import Count, Number, Optimizer, Rate, Section, Share, Size, Windows
+from jromance.settings.kinds import (
+    ANY_CASE,
+    Count,
+    Number,
+    Optimizer,
+    Pace,
+    Rate,
+    Section,
+    Share,
+    Size,
+    Windows,
+)
 
 
 class AttackerSettings(Section):
@@ -20,14 +31,14 @@ class AttackerSettings(Section):
     """The reference policy's chance of attacking (delta, Eq. 1)."""
     temperature: Annotated[Number, Field(gt=0)] = 0.04
     """The cost of leaving the reference policy (lambda, Eq. 1)."""
-    smoothing: Share = 0.02
-    """The least chance of every choice while training (b). Tests use none."""
+    smoothing: Annotated[Share | Literal["auto"], ANY_CASE] = "auto"
+    """The least chance of every choice while training (b); auto is 0.1 / agents. Tests use none."""
     exploration: Share = 0.0
     """The chance of following the reference policy at a step while training."""
     diversity_weight: Annotated[Number, Field(ge=0)] = 0.1
     """The weight of the JSD term (alpha, Eq. 6)."""
-    updates: Size = 8
-    """Gradient steps in an attacker turn."""
+    updates: Pace = 8
+    """Gradient steps in an attacker turn. Unless it is given, it grows with the stage's `envs`."""
     batch_windows: Size = 8
     """Windows per attacker in a gradient step."""
     replay_windows: Windows = 32
@@ -72,8 +83,8 @@ class ObsAttackerSettings(Section):
 
     hidden_size: Size = 128
     """Units in each of the two hidden layers of the actor and the critics."""
-    updates: Annotated[Count, Field(ge=1, le=10**6)] = 8
-    """Critic steps in an attacker turn; the actor takes half as many."""
+    updates: Pace = 8
+    """Critic steps in an attacker turn; the actor takes half as many. It grows likewise."""
     batch_windows: Size = 16
     """Windows in a gradient step."""
     replay_windows: Windows = 2048
@@ -125,8 +136,8 @@ class HyarSettings(Section):
     """Gradient steps after the warm-up."""
     warm_up_learning_rate: Rate = 2e-3
     """Their learning rate."""
-    updates: Annotated[Count, Field(ge=0, le=10**6)] = 1
-    """Gradient steps in each later attacker turn."""
+    updates: Annotated[Number, Field(ge=0, le=10**6)] = 1
+    """Gradient steps in each later attacker turn. It grows likewise."""
     learning_rate: Rate = 1e-4
     """Their learning rate."""
     batch_size: Annotated[Count, Field(ge=2, le=10**5)] = 128

@@ -26,6 +26,12 @@ def fields(model: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldI
             yield prefix + name, field
 
 
+def known_to(model: type[Section], values: Values) -> Values:
+    """Those of `values` that are settings of `model`, but for an environment's options."""
+    known = dict(fields(model))
+    return {name: value for name, value in values.items() if name in known}
+
+
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> Values:
     """Dotted names in one spelling. None means not given."""
     flat: Values = {}
@@ -87,7 +93,7 @@ def describe_problem(name: str, problem: Mapping[str, Any]) -> str:
 
 def _meant(name: str, known: Mapping[str, Any]) -> str:
     """Prefer the same name in another section to a similar one in this section."""
-    leaf = name.rpartition(".")[2]
+    leaf = "first_seed" if name == "seed" else name.rpartition(".")[2]  # `seeds` is their number.
     return nearest(name, [other for other in known if other.rpartition(".")[2] == leaf] or known)
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from jromance.errors import InputError
 from jromance.paths import PathLike
 from jromance.settings.presets import Values, preset_values
-from jromance.settings.reading import ENV_OPTIONS, fields, flatten, read_toml, validate
+from jromance.settings.reading import ENV_OPTIONS, fields, flatten, known_to, read_toml, validate
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance.settings.stages import HardenSettings, SearchSettings
 
@@ -14,7 +14,15 @@ RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
 KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
-CHOICES = ("env", "preset", "method", "generator")  # Other settings' defaults depend on these.
+# Other settings' defaults depend on these.
+CHOICES = ("env", "preset", "method", "generator", "attack_kind")
+OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
+UPDATES_BY_STAGE = {
+    "pretrain": ("pretrain.updates",),
+    "harden": ("harden.updates", "attacker.updates", *OBSERVATION_UPDATES),
+    "search": ("attacker.updates",),
+    "obs_search": OBSERVATION_UPDATES,
+}
 # From a run's own file: the first is optional, and format 1 did not have the others.
 MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
 FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
@@ -77,7 +85,8 @@ def read_given(
         # A run's own file spells out every default. Only its departures were anyone's choice;
         # the rest must be free to follow another preset, environment, method or learner.
         choices = {name: from_file[name] for name in CHOICES if name in from_file}
-        usual = flatten(validate(model, _preset(model, choices)).model_dump())
+        games = {name: one for name, one in from_file.items() if name.endswith(".envs")}
+        usual = flatten(validate(model, _preset(model, choices | games)).model_dump())
         same_env = direct.get("env", choices["env"]) == choices["env"]
         from_file = {
             name: value
@@ -137,9 +146,17 @@ def _implied(given: Values) -> Values:
 
 
 def _preset(model: type[RunSettings], values: Values) -> Values:
-    chosen, known = validate(model, values), dict(fields(model))
-    preset = preset_values(chosen)
-    return {name: value for name, value in preset.items() if name in known}
+    """The preset's values. Its updates follow the games, so that each step is replayed as often."""
+    chosen = validate(model, values)
+    preset = known_to(model, preset_values(chosen))
+    usual = flatten(validate(model, preset).model_dump())
+    for stage, updates in UPDATES_BY_STAGE.items():
+        if f"{stage}.envs" in values:
+            games, usual_games = getattr(chosen, stage).envs, usual[f"{stage}.envs"]
+            preset |= {name: usual[name] * games / usual_games for name in updates}
+            if (every := f"{stage}.target_every") in usual:
+                preset[every] = usual[every] * usual_games / games
+    return preset
 
 
 def _why_unused(settings: RunSettings, name: str) -> str | None:

@@ -1,6 +1,5 @@
 """Each command's settings. Defaults are tuned on `smax/2s3z`; `presets` adjusts them."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -17,6 +16,8 @@ from jromance.settings.kinds import (
     Count,
     EnvOptions,
     Episodes,
+    LastAction,
+    Pace,
     Radius,
     Rate,
     Section,
@@ -90,6 +91,8 @@ class TrainSettings(RunSettings):
     """Who attacks during hardening."""
     attack: str | None = None
     """For method fixed, which it implies: an attack that needs no training, such as pgd."""
+    attack_kind: Literal["observations"] | None = None
+    """Recorded where that attack perturbs observations. It is never given."""
     learner: Learner = "qmix"
     """How agents' values are mixed."""
     seeds: Annotated[Count, Field(ge=1, le=1024)] = 1
@@ -104,8 +107,7 @@ class TrainSettings(RunSettings):
 
     @property
     def methods(self) -> dict[Kind, str]:
-        is_fixed_on_them = re.fullmatch(r"obs-mode\d|pgd", (self.attack or "").lower())
-        is_on_them = self.method in OBSERVATION_METHODS or is_fixed_on_them
+        is_on_them = self.method in OBSERVATION_METHODS or self.attack_kind
         return {"observations" if is_on_them else "actions": self.method}
 
 
@@ -114,6 +116,8 @@ class AuditSettings(RunSettings):
 
     kind: Annotated[Literal["both", Kind], ANY_CASE] = "both"
     """What is attacked."""
+    last_action: LastAction | None = None
+    """What an agent is told it did after an attack, if not as in the team's training."""
     generator: Generator = "ega"
     """How attackers on actions are made, as in the ROMANCE paper's Figure 4."""
     attacker: AttackerSettings = AttackerSettings(smoothing=0.0, exploration=0.2, batch_windows=16)
@@ -148,6 +152,8 @@ class EnvSettings(Section):
     """The environment, if not the run's."""
     env_options: EnvOptions = Field(default_factory=dict)
     """The environment's own settings."""
+    last_action: LastAction | None = None
+    """What an agent is told it did after an attack, if not as in the team's training."""
 
 
 class AttackedSettings(EnvSettings):
@@ -186,8 +192,8 @@ class DefendSettings(EnvSettings):
     """Games played side by side."""
     hidden_size: Size = 128
     """Units in each hidden layer."""
-    updates: Size = 8
-    """Gradient steps for every 32 steps of the games."""
+    updates: Pace = 8
+    """Gradient steps for every 32 steps of the games. Unless it is given, it grows with `envs`."""
     batch_size: Size = 128
     """Steps in a gradient step, each with one perturbed agent."""
     learning_rate: Rate = 2e-3

@@ -1,15 +1,16 @@
 """The settings of the team, and of the stages that a run goes through."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from jromance.settings.kinds import (
-    ANY_CASE,
     Count,
     Episodes,
+    LastAction,
     Number,
     Optimizer,
+    Pace,
     Rate,
     Section,
     Share,
@@ -30,7 +31,7 @@ class TeamSettings(Section):
     """Units in the networks that make the mixer's weights."""
     qplex_heads: Size = 2
     """Heads that weigh QPLEX's advantages."""
-    last_action: Annotated[Literal["executed", "chosen"], ANY_CASE] = "executed"
+    last_action: LastAction = "executed"
     """What an agent is told it did after an attack."""
 
 
@@ -52,8 +53,8 @@ class PretrainSettings(StageSettings):
     """Steps per seed, rounded up to whole generations."""
     team_turns: Size = 16
     """Turns of a generation that end with the team's updates."""
-    updates: Size = 4
-    """Gradient steps in such a turn."""
+    updates: Pace = 4
+    """Gradient steps in such a turn. Unless it is given, it grows with `envs`."""
     batch_windows: Size = 16
     """Windows in a gradient step."""
     replay_windows: Windows = 4096
@@ -70,8 +71,8 @@ class PretrainSettings(StageSettings):
     """0 gives one-step targets."""
     target_rate: Rate = 0.1
     """How far the target network moves; 1 is a hard copy."""
-    target_every: Size = 1
-    """Team turns between such moves."""
+    target_every: Annotated[Number, Field(ge=1e-4, le=2**15)] = 1
+    """Team turns between such moves. Unless it is given, it shrinks as `envs` grows."""
     epsilon_start: Share = 1.0
     """Exploration at the stage's start."""
     epsilon_end: Share = 0.05
@@ -87,8 +88,8 @@ class HardenSettings(PretrainSettings):
     """Steps per seed, rounded up to whole generations."""
     attacker_turns: Size = 16
     """Turns at a generation's start in which the team is fixed and attackers learn."""
-    updates: Size = 8
-    """Gradient steps in a team turn."""
+    updates: Pace = 8
+    """Gradient steps in a team turn. Unless it is given, it grows with `envs`."""
     learning_rate: Rate = 1e-3
     """The learning rate at the stage's start."""
     epsilon_start: Share = 0.05

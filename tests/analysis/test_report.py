@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import contents
+from helpers import contents, edit_json
 from jromance.analysis import figures
 from jromance.analysis.drawing import colours
-from jromance.analysis.statistics import rank_sum_mark
+from jromance.analysis.statistics import rank_sum_mark, rank_sum_tails
 from jromance.api import InputError, report, train
 from jromance.runs import checkpoints
 from jromance.runs.folder import open_folder
@@ -69,6 +69,24 @@ def test_rank_sum_marks_by_hand():
     assert rank_sum_mark([5, 6, 7], [1, 2, 3, 4]) == ""
 
 
+def test_the_rank_sum_test_counts_ties():
+    # Of 252 ways to pick five of the ten, 6 take only hundreds.
+    perfect, others = np.full(5, 100), np.array([100, 99, 99, 98, 97])
+    assert 2 * rank_sum_tails(perfect, others)[1] == pytest.approx(2 * 6 / 252)
+    assert (rank_sum_mark(perfect, others), rank_sum_mark(others, perfect)) == ("+", "-")
+    assert rank_sum_mark(np.repeat(perfect, 20), np.repeat(others, 20)) == "+"
+    assert rank_sum_mark(np.ones(60), np.ones(60)) == "≈"
+
+
+def test_rows_and_columns_are_in_the_order_of_their_numbers(tmp_path, tables_only):
+    for budget in (12, 4, 8):
+        run = made_up(tmp_path / f"runs/budget={budget}", [0.5], budget=budget)
+        edit_json(run / "results.json", lambda rows, budget=budget: rows[1].update(budget=budget))
+    text = read(report(tmp_path / "runs", out=tmp_path / "out"))
+    for name in ("romance", "random"):
+        assert re.findall(rf"{name} \(budget (\d+)\)", text)[:3] == ["4", "8", "12"]
+
+
 def test_a_table_by_hand(tmp_path, tables_only):
     made_up(tmp_path / "runs/a", [0.1, 0.2, 0.3, 0.4], method="rap")
     made_up(tmp_path / "runs/b1", [0.5, 0.6])
@@ -105,10 +123,10 @@ def test_environments_settings_and_twin_seeds_are_never_pooled(tmp_path, tables_
     made_up(tmp_path / "runs/d", [0.4])
     cells = pd.read_csv(report(tmp_path / "runs", out=tmp_path / "out").parent / "seeds.csv")
     assert cells[cells.attack == "random"][["env", "method"]].to_numpy().tolist() == [
+        ["games:Bridge (prize 5.0)", "romance"],
         ["games:Bridge (prize 20.0)", "romance (archive.size 4) (a)"],
         ["games:Bridge (prize 20.0)", "romance (archive.size 9)"],
         ["games:Bridge (prize 20.0)", "romance (archive.size 4) (d)"],
-        ["games:Bridge (prize 5.0)", "romance"],
     ]
 
 
@@ -170,7 +188,7 @@ def test_a_report_replaces_only_its_own_files(tmp_path, tables_only):
 @pytest.mark.parametrize(("name", "text"), [("results", "["), ("results", "[]"), ("skipped", "[")])
 def test_a_damaged_table_is_named(tmp_path, name, text):
     (made_up(tmp_path / "a", [0.5]) / f"{name}.json").write_text(text)
-    with pytest.raises(InputError, match="missing or damaged table"):
+    with pytest.raises(InputError, match=f"{name}.json is damaged"):
         report(tmp_path / "a", out=tmp_path / "out")
 
 

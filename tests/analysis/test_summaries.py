@@ -30,6 +30,27 @@ def test_names_stay_text():
     assert "runs/[bold]x[/]" in render([0.5], attack="runs/[bold]x[/]")
 
 
+def test_an_attack_with_both_hooks_is_compared_within_each_limit():
+    def row(attack, budget, radius, win_rate):
+        common = {"seed": 0, "episodes": 9, "mean_return": 1.0, "max_spent": 1}
+        return common | {"attack": attack, "budget": budget, "radius": radius, "win_rate": win_rate}
+
+    rows = [row("both", 8, 10, 0.5), row("random", 8, None, 0.9), row("pgd", None, 10, 0.3)]
+    sweep = [
+        row("both", 8, 5, 0.1),
+        row("both", 8, 20, 0),
+        row("both", 4, 10, 0.6),
+        row("both", 8, 0, 0.7),
+    ]
+    console = Console(width=100, record=True)
+    console.print(*audit_summary(rows, sweep, [], "smax/3m"))
+    text = " ".join(console.export_text().split())
+    assert "budget 8, radius 10 both at budget 8, radius 5 10.0" in text
+    assert "budget 8 both at budget 8, radius 0 70.0" in text
+    assert "radius 10 pgd 30.0" in text
+    assert "both 60.0 50.0" in text  # By budget, at radius 10 alone.
+
+
 def test_the_worst_case_counts_a_smaller_budget_but_not_a_larger():
     def row(attack, budget, win_rate):
         common = {"radius": None, "seed": 0, "episodes": 9, "mean_return": 1.0, "max_spent": 1}

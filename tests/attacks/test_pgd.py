@@ -29,10 +29,26 @@ class Weighted(Jumpy):
         return memory, Decision(values.argmax(-1), values)
 
 
-def strike(mask):
+class Gossips(Jumpy):
+    """Agent 1 goes by agent 0's gauge 4 plus half of its own gauge 2. The others never err."""
+
+    def act(self, params, memory, view, key):
+        heard = view.observations[0, 4] + 0.5 * view.observations[1, 2]
+        values = jnp.column_stack([jnp.full(3, 0.7), jnp.zeros(3).at[1].set(heard)])
+        return memory, Decision(values.argmax(-1), values)
+
+
+def test_against_agents_that_talk_it_optimises_the_one_offset_that_it_applies():
+    # Offsets on both agents would mislead agent 1, but of single ones only that on agent 0 does.
+    perturbation = strike(jnp.ones((3, 2), bool), Gossips())
+    assert perturbation.victim == 0
+    np.testing.assert_allclose(perturbation.offset, np.eye(6)[4], atol=1e-5)
+
+
+def strike(mask, policy=None):
     step = Gauges().reset(KEY)[1]
     view = View(step.observations, mask, None, None)
-    scene = Scene(step, 0, 0, 1.0, Insight(Weighted(), None, None, view, None))
+    scene = Scene(step, 0, 0, 1.0, Insight(policy or Weighted(), None, None, view, None))
     return Pgd().perturb_observations(None, None, scene, KEY)[1]
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import jax
@@ -15,7 +16,10 @@ from jromance.attacks.noise import Spike
 from jromance.compiling import jit
 from jromance.defense.fitting import Fitter
 from jromance.defense.module import Defended, Defense
+from jromance.errors import Stopped
 from jromance.referee import Limits, Opponent, Referee
+from jromance.runs import checkpoints
+from jromance.runs.monitor import Monitor
 from jromance.runs.saved import Saved
 from jromance.settings.schema import DefendSettings
 
@@ -27,7 +31,16 @@ QUICK = {"steps": 2048, "envs": 4, "hidden_size": 16, "batch_size": 32}
 @pytest.fixture(scope="module")
 def fitted():
     settings = DefendSettings(radius=2, steps=16_384, envs=8, batch_size=64)
-    return jit(Fitter(Gauges(), Jumpy(), DEFENSE, settings).fit)(None, KEY)
+    fitter = Fitter(Gauges(), Jumpy(), DEFENSE, settings)
+
+    def fit():
+        def turn(index, state):
+            return fitter.turn(state, None, KEY, index)
+
+        state = jax.lax.fori_loop(0, fitter.turns, turn, fitter.start(None, KEY))
+        return state.trainee.params, state.counts
+
+    return jit(fit)()
 
 
 def test_the_detector_finds_the_victim(fitted):
@@ -79,6 +92,31 @@ def test_it_is_saved_with_the_run_and_switched_on_in_evaluate(tiny_run, tmp_path
         evaluate(export(moved)[0], env="games:Bridge", defense=moved / "defense")
 
 
+def test_it_shows_progress_and_resumes_after_a_signal(tiny_run, tmp_path, monkeypatch, capsys):
+    whole, advance = defend(tiny_run, tmp_path / "whole", **QUICK), Monitor.advance
+    assert "steps/s" in capsys.readouterr().err
+
+    def stop_in_the_fifth_turn(monitor, done, score):
+        advance(monitor, done, score)
+        if done == 5 * 2 * 4 * 32:
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Monitor, "advance", stop_in_the_fifth_turn)
+        defend(tiny_run, tmp_path / "cut", **QUICK)
+    assert (tmp_path / "cut/checkpoints/5").is_dir()
+    with pytest.raises(InputError, match="is unfinished"):
+        evaluate(tiny_run, defense=tmp_path / "cut")
+    assert defend(tiny_run, tmp_path / "cut", **QUICK) == whole
+    np.testing.assert_equal(
+        *(checkpoints.load(tmp_path / name / "weights") for name in ("whole", "cut"))
+    )
+    assert {path.name for path in (tmp_path / "cut").iterdir()} - {".lock"} == {
+        "defense.json",
+        "weights",
+    }
+
+
 @pytest.mark.slow
 def test_it_wraps_an_imported_team(tiny_run, tmp_path):
     team, where = export(tiny_run, tmp_path / "th")[0], tmp_path / "shield"
@@ -93,4 +131,4 @@ def test_a_romao_run_of_format_1_opens_with_its_attackers_and_its_defense():
     assert (row["mean_return"], row["radius"]) == (pytest.approx(saved["mean_return"]), 10)
     assert evaluate(run, "none", defense=True, episodes=2)[0]["defense"]
     with pytest.raises(InputError, match="made for games:Bridge, cannot play"):
-        Saved.load(run).opponent(Gauges(), pooled=True, kind="observations")
+        Saved.load(run).opponent(Gauges(), team_digest=None, kind="observations")

@@ -21,6 +21,7 @@ from jromance.attacks.base import Attack
 from jromance.learners.policy import Decision, best_actions
 from jromance.referee import Limits, Opponent, Referee
 from jromance.rollout import Arena, Sides
+from jromance.runs.folder import open_folder
 from jromance_envs import EnvError, check_env, make, running
 
 STAND_IN = Path(__file__).parents[1] / "stand_in"
@@ -178,7 +179,7 @@ def test_no_game_outlives_a_killed_parent(faults):
     (faults / "hang").touch()
     script = (
         "from jromance_envs.smac.process import GameProcess\n"
-        "game = GameProcess('3m', 600)\n"
+        "game = GameProcess({'map_name': '3m'}, 600)\n"
         "for actions in [None, *[[1, 1, 1]] * 3]: game.send(actions); game.receive()"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
@@ -220,6 +221,7 @@ def test_romance_trains_through_faults_and_teams_cross_the_bridge(faults, tmp_pa
     assert not list(faults.glob("*.?"))
     assert (run.metrics.team_loss > 0).all()
     assert run.metrics.lost_episodes.iloc[-1] == 3
+    assert open_folder(run).manifest.hosts["StarCraft II"] == "4.10.0.75689"
     found = audit(
         run, kind="actions", out=tmp_path / "audit", search={"envs": 4, "steps": 128}, **SMALL
     )
@@ -252,3 +254,12 @@ def test_the_real_game():
     simulated = make("smac-sim/3m").reset(KEY)[1]
     np.testing.assert_allclose(first.observations, simulated.observations, atol=0.05)
     assert play(env, 4).returns.min() > 0
+
+
+def test_rows_from_another_version_of_the_game_are_not_returned(faults, tmp_path, monkeypatch):
+    same = {"env": "smac/3m", "episodes": 1, "out": tmp_path / "kept"}
+    rows = evaluate(Charge(), "none", env_options={"processes": 1}, **same)
+    assert evaluate(Charge(), "none", env_options={"processes": 2}, **same) == rows
+    monkeypatch.setenv("STAND_IN_VERSION", "4.6.2")
+    with pytest.raises(InputError, match=r"StarCraft II is '4\.10\.0\.75689' there and '4\.6\.2'"):
+        evaluate(Charge(), "none", **same)

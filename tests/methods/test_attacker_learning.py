@@ -23,7 +23,9 @@ def romance(env=None, **values):
     settings = resolve(
         AuditSettings, {"budget": 1, "search.window": 4, "attacker.exploration": 0} | values, {}
     )
-    method = Setup(env, Team(env.spec, "vdn", TeamSettings()), settings, settings.search).romance()
+    method = Setup(
+        env, Team(env.spec, "vdn", TeamSettings()), settings, settings.search, env.spec.return_scale
+    ).romance()
     return dataclasses.replace(method, arena=dataclasses.replace(method.arena, policy=Ordered()))
 
 
@@ -80,7 +82,7 @@ def test_quality_is_the_discounted_loss_at_the_papers_scale(prize):
     method = romance(Bridge(prize), discount=0.5)
     attackers = [constant_values(method, values) for values in ([0, 0, 9], [9, 0, 0], [0, 9, 0])]
     params = jax.tree.map(lambda *rows: jnp.stack(rows), *attackers)
-    quality, gaps = jit(method.measure)(params, None, KEY)
+    quality, gaps, _ = jit(method.measure)(params, None, KEY)
     np.testing.assert_allclose(quality, [-20 / 16, 0.04 - 20 / 16, 0.04 - 20 / 16], rtol=1e-5)
     np.testing.assert_allclose(gaps, np.log(2) * (1 - np.eye(3)), atol=1e-5)
 

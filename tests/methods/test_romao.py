@@ -103,11 +103,18 @@ def test_only_the_stale_part_of_a_latent_is_relabelled(warmed):
 
 def method(name="romao", **given):
     settings = resolve(TrainSettings, flatten(given) | {"method": name, "preset": "smoke"}, {})
-    return Setup(Gauges(), TEAM, settings, settings.harden).romao()
+    return Setup(Gauges(), TEAM, settings, settings.harden, 4.0).romao()
 
 
 def clock(generation, turn):
-    return Clock(jnp.int32(generation), jnp.float32(0), jnp.int32(turn), jnp.bool_(turn < 2))
+    return Clock(
+        jnp.int32(generation),
+        jnp.float32(0),
+        jnp.int32(turn),
+        jnp.bool_(turn < 2),
+        jnp.int32(2 * generation + turn),
+        jnp.int32(0),
+    )
 
 
 def test_the_critics_target_by_hand():
@@ -187,7 +194,7 @@ def test_the_attacker_finds_the_weak_agent_and_the_weak_entry():
         "hyar": {"hidden_size": 32, "latent_size": 6, "warm_up_updates": 1000, "warm_up_turns": 8},
     }
     settings = resolve(AuditSettings, flatten(given) | {"kind": "observations", "radius": 1}, {})
-    stage = audit_stages(Gauges(), TEAM, settings)["observations"]
+    stage = audit_stages(Gauges(), TEAM, settings, ["observations"], {})[0]
 
     def search(key):
         def generation(state, index):

@@ -117,10 +117,18 @@ def test_the_generators_are_ega_with_parts_removed(generator, expected):
 @pytest.mark.slow
 @pytest.mark.parametrize("generator", ["ega-no-prior", "pba", "ata", "random"])
 def test_each_generators_attackers_test_another_team(generator, tmp_path):
-    found = audit(generator=generator, kind="actions", out=tmp_path, **ECHO, **QUICK)
+    search = (
+        {} if generator == "random" else {"search": {"steps": 65_536}, "attacker": {"updates": 4}}
+    )
+    found = audit(
+        generator=generator, kind="actions", budget=2, out=tmp_path, **search, **ECHO, **QUICK
+    )
     assert found.results[-1]["attack"] == "fresh"
-    (row,) = evaluate(attacks=found, **ECHO)
-    assert row["mean_return"] < (4.5 if generator in ("ega-no-prior", "random") else 6)
+    (row,) = evaluate(attacks=found, budget=2, **ECHO)
+    # Each forced action spoils a round, so 4 of 6 is the least that a budget of 2 can leave.
+    assert row.get("strongest_return", row["mean_return"]) == pytest.approx(
+        4.54 if generator == "random" else 4, abs=0.1
+    )
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from games import Bridge
+from helpers import rewrite_result
 from jromance.api import InputError, Run, evaluate
 from jromance.runs.saved import Saved
 
@@ -32,7 +33,8 @@ def test_any_budget_and_number_of_episodes(tiny_run):
 
 def test_pooling_puts_every_seeds_attackers_in_one_row(tiny_run):
     own, pooled = (
-        Saved.load(tiny_run).opponent(Bridge(), pooled).roster for pooled in (False, True)
+        Saved.load(tiny_run).opponent(Bridge(), team).roster
+        for team in (Saved.load(tiny_run).team_digest, "another")
     )
     biases = own.params["head"]["bias"]
     np.testing.assert_array_equal(pooled.params["head"]["bias"][0, :2], biases[:, 0])
@@ -40,8 +42,14 @@ def test_pooling_puts_every_seeds_attackers_in_one_row(tiny_run):
     assert pooled.present.sum() == own.present.sum()
 
 
-def test_another_runs_attackers_are_pooled(tiny_run, tmp_path):
+def test_attackers_are_pooled_unless_they_were_made_for_these_weights(tiny_run, tmp_path):
     other = edited_copy(tiny_run, tmp_path, lambda manifest: manifest.update(id="another"))
+    assert evaluate(tiny_run, {"a": other}, episodes=200) == evaluate(
+        tiny_run, {"a": tiny_run}, episodes=200
+    )
+    rewrite_result(
+        other, lambda arrays: arrays | {"team.agent.gru_bias": 0 * arrays["team.agent.gru_bias"]}
+    )
     rows = evaluate(tiny_run, [tiny_run, other], episodes=200)
     assert [row["mean_return"] for row in rows[:2]] != [row["mean_return"] for row in rows[2:]]
 
@@ -50,7 +58,7 @@ def test_another_games_attackers_play_only_on_request(tiny_run, tmp_path):
     other = edited_copy(
         tiny_run, tmp_path, lambda manifest: manifest["settings"].update(env="a:Twin")
     )
-    with pytest.raises(InputError, match="were made for a:Twin"):
+    with pytest.raises(InputError, match="env is 'a:Twin' there and 'games:Bridge' here"):
         evaluate(tiny_run, other)
     assert len(evaluate(tiny_run, other, env="games:Bridge", episodes=2)) == 2
 
@@ -73,7 +81,7 @@ def test_an_evaluation_can_be_kept(tiny_run, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: manifest.update(format_version=3), "format version 3.*upgrade"),
+        (lambda manifest: manifest.update(format_version=4), "format version 4.*upgrade"),
         (lambda manifest: manifest.pop("seeds"), "damaged"),
         (lambda manifest: manifest["settings"].update({"team.hidden_size": 8}), "has shape"),
     ],
@@ -106,6 +114,7 @@ def test_wrong_arguments_are_refused(tiny_run, tmp_path):
         ((tmp_path,), {}, "not a run folder"),
         ((tiny_run.path.parent,), {}, "did you mean .*tiny"),
         ((tmp_path / "absent",), {}, "does not exist"),
+        (([tiny_run, tiny_run],), {}, "one team goes here, not a list"),
         ((tiny_run, "randon"), {}, "did you mean 'random'"),
         ((tiny_run,), {"episodes": 0}, "episodes cannot be 0"),
         ((tiny_run,), {"env": "games:Scramble"}, "num_agents is 2 there and 3 here"),

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from games import Bridge
+from games import Bridge, Renewed
 from helpers import contents
 from jromance.api import InputError, audit, evaluate, train
 from jromance.runs.saved import Saved
@@ -45,6 +45,16 @@ def test_the_other_learners_do_too(tmp_path, learner):
     assert score(learn(tmp_path, learner), "none") == 1
 
 
+def test_a_return_scale_that_is_too_large_does_not_switch_the_attacker_off(
+    team, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(Renewed, "changes", {"return_scale": 1e5})
+    sizes = {"log": {"points": 128, "episodes": 32, "final_episodes": 128}}
+    found = audit(team, out=tmp_path, env="games:Renewed", **sizes, **SEARCH, **SMOKE)
+    assert score(found, "fresh") < 0.1
+    assert "return_scale is 100000, but this team's returns reach only 20" in caplog.text
+
+
 @pytest.mark.parametrize("prize", [20, pytest.param(0.01, marks=pytest.mark.slow)])
 def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
     before = contents(team.path)
@@ -64,7 +74,7 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
     by_budget = {row["budget"]: row["win_rate"] for row in found.sweep if row["attack"] == "fresh"}
     assert by_budget[0] == 1
 
-    attack, roster = Saved.load(found).opponent(Bridge(), pooled=False)
+    attack, roster = Saved.load(found).opponent(Bridge(), Saved.load(team).team_digest)[:2]
     best = jax.tree.map(lambda leaf: leaf[0, 0], roster.params)
     with_budget = jnp.column_stack([jnp.eye(4, 6), jnp.ones(4)])
     assert np.argmax(attack.log_policy(attack.values(best, with_budget)), -1).tolist() == [
@@ -76,7 +86,9 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
 
     assert contents(team.path) == before
     assert (found.metrics.win_rate == 1).all()
-    assert evaluate(team, found, episodes=64)[0]["win_rate"] < 0.85  # It is one of five saved.
+    (row,) = evaluate(team, found, episodes=64, env_options={"prize": prize})
+    assert row["strongest_win_rate"] < 0.1
+    assert row["win_rate"] < 0.85  # It is one of five saved.
     with pytest.raises(InputError, match="holds attackers, not a team"):
         evaluate(found)
     with pytest.raises(InputError, match="no learned attackers"):

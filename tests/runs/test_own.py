@@ -72,6 +72,15 @@ def test_objects_serve_as_well_as_names():
     assert (row["attack"], row["mean_return"], row["max_spent"]) == ("Ambush", 2, 2)
 
 
+def test_an_attack_with_both_hooks_reports_what_it_spent_of_each():
+    class Both(Ambush):
+        def perturb_observations(self, params, carry, scene, key):
+            return carry, Perturbation(0, jnp.ones(3))
+
+    (row,) = evaluate(Echo, Both(), env=Relay, budget=3, radius=0.5, episodes=4)
+    assert (row["max_forced"], row["max_norm"]) == (3, pytest.approx(0.5, abs=1e-5))
+
+
 def test_two_instances_of_an_attack_are_told_apart():
     attacks = {
         "idle": Striker(lambda carry, one: (carry, one.actions)),
@@ -91,7 +100,7 @@ def test_a_changed_policy_or_attack_is_not_taken_for_the_old_one(tmp_path):
 
     same = {"env": Relay, "episodes": 4, "out": tmp_path}
     assert evaluate(Echo(), shift(1), **same) == evaluate(Echo(), shift(1), **same)
-    with pytest.raises(InputError, match="attacks is 'Striker"):
+    with pytest.raises(InputError, match="its attacks are Striker"):
         evaluate(Echo(), shift(2), **same)
     other = Echo()
     other.params = 2 * Echo.params

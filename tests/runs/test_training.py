@@ -34,7 +34,7 @@ def test_a_finished_run_keeps_only_what_is_needed(tiny_run):
         "steps",
     }
     manifest = json.loads((tiny_run.path / "run.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert {"jax", "jromance", "jaxmarl"} <= manifest["versions"].keys()
     assert tomllib.loads((tiny_run.path / "config.toml").read_text())["harden"]["steps"] == 2048
 
@@ -152,7 +152,6 @@ def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, m
     assert len(evaluate(kept, "none", episodes=2)) == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"romance", "fixed"}))
 def test_every_method_runs_to_its_end(tmp_path, method):
     limit = {"budget": None} if method in OBSERVATION_METHODS else {}

@@ -1,0 +1,79 @@
+"""Reading back a CSV file, as it was written or as a person or a spreadsheet saved it again."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jromance.errors import InputError
+
+SEPARATORS = ",;\t|"
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+TRUTHS = {"true": "1", "false": "0"}
+
+
+def read_sheet(path: Path, kinds: Mapping[str, type], required: Collection[str]) -> pd.DataFrame:
+    """The columns in `kinds` that the file has, as `str`, `int` or `float`.
+
+    It must have those that are `required`, with no empty cell in any of them that holds numbers.
+    """
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
+    try:
+        cells = _cells(text)
+        if missing := [name for name in required if name not in cells]:
+            raise ValueError(f"it has no column {missing[0]}")
+        columns = {
+            name: cells[name]
+            if kinds[name] is str
+            else _numbers(cells[name], kinds[name], required)
+            for name in cells
+            if name in kinds
+        }
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path} is damaged: {' '.join(str(error).split())}") from None
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _cells(text: str) -> pd.DataFrame:
+    """As text, indexed by row as a spreadsheet counts. Titles above the header are passed over."""
+    header = re.search(r"^(?=.*[,;\t|])(?=.*\bseed\b).*$", text, re.IGNORECASE | re.MULTILINE)
+    if not header:
+        raise ValueError("it has no header")
+    separator = max(SEPARATORS, key=header[0].count)
+    names, *rows = csv.reader(io.StringIO(text[header.start() :]), delimiter=separator)
+    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise ValueError(f"it has two columns {twice[0]}")
+    if rows and len(rows[-1]) < len(names) and not text.endswith("\n"):
+        raise ValueError("its last line is cut short")
+    first = text.count("\n", 0, header.start()) + 2
+    cells = pd.DataFrame(rows, range(first, first + len(rows)), dtype=object).fillna("")
+    if (overfull := cells.iloc[:, len(names) :].ne("").any(axis=1)).any():
+        raise ValueError(f"row {overfull.idxmax()} has more cells than the header")
+    cells = cells.reindex(columns=range(len(names)), fill_value="").set_axis(names, axis=1)
+    return cells[cells.ne("").any(axis=1)].astype(str)
+
+
+def _numbers(cells: pd.Series, kind: type, required: Collection[str]) -> pd.Series:
+    """No number here has its thousands marked, so a comma is a decimal one."""
+    words = cells.str.strip().str.lower().str.replace(",", ".").replace(TRUTHS)
+    is_blank = words.isin(BLANKS)
+    numbers = pd.to_numeric(words.mask(is_blank), errors="coerce").astype(float)
+    is_bad = ~np.isfinite(numbers) & (~is_blank | (cells.name in required))
+    if kind is int:  # 1,000 would otherwise be read as 1.
+        is_bad |= (numbers % 1 > 0) | words.str.fullmatch(r"\d+\.\d{3}")
+    if is_bad.any():
+        row, wanted = is_bad.idxmax(), "a plain whole number" if kind is int else "a plain number"
+        raise ValueError(f"in row {row}, {cells.name} is {cells[row]!r}, which is not {wanted}")
+    if kind is int:
+        return numbers.astype(int if cells.name in required else "Int64")
+    return numbers
