@@ -13,28 +13,33 @@ from typing import Any
 import psutil
 
 from jromance.errors import InputError
+from jromance.runs.signals import on_hang_up, stopping_signals
 
 Figures = dict[str, Any]
 SAMPLE_SECONDS = 0.05
 
 
+@stopping_signals()
 def measure_apart(module: str, function: str, *arguments: Any, cache: str | None = None) -> Figures:
     """The figures of a function that `module` serves, and the peak memory of its process."""
     command = [sys.executable, "-m", module, json.dumps([function, *arguments])]
-    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as said:
-        # The caller may hold most of a GPU's memory.
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as said:
         changes = {
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            "JAX_COMPILATION_CACHE_DIR": cache or empty,
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The caller may hold most of a GPU's memory.
+            "JAX_COMPILATION_CACHE_DIR": cache or f"{scratch}/cache",
+            "TMPDIR": scratch,  # A process that is killed cannot remove its own files.
         }
         peak = 0
         with psutil.Popen(
-            command, stdout=said, stderr=subprocess.STDOUT, env=os.environ | changes
+            command, stdin=subprocess.PIPE, stdout=said, stderr=said, env=os.environ | changes
         ) as process:
-            while process.poll() is None:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    peak = max(peak, process.memory_info().rss)
-                time.sleep(SAMPLE_SECONDS)
+            try:
+                while process.poll() is None:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        peak = max(peak, process.memory_info().rss)
+                    time.sleep(SAMPLE_SECONDS)
+            finally:
+                _kill(process)
         said.seek(0)
         lines = said.read().strip().splitlines()
     if not (results := [line for line in lines if line.startswith('{"')]):
@@ -43,7 +48,8 @@ def measure_apart(module: str, function: str, *arguments: Any, cache: str | None
 
 
 def serve(functions: Mapping[str, Callable[..., Figures]]) -> None:
-    """The other end of `measure_apart`."""
+    """The other end of `measure_apart`. It has nothing to save, so it ends with its parent."""
+    on_hang_up(sys.stdin.fileno(), lambda: os._exit(1))
     name, *arguments = json.loads(sys.argv[1])
     answer(functions[name](*arguments))
 
@@ -57,3 +63,11 @@ def answer(figures: Figures) -> None:
 def seconds_since_start() -> float:
     """Imports included."""
     return time.time() - psutil.Process().create_time()
+
+
+def _kill(process: psutil.Process) -> None:
+    """With the processes that it has started."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for one in (*process.children(recursive=True), process):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                one.kill()
