@@ -35,6 +35,7 @@ def _wandb(package: ModuleType, folder: RunFolder, steps: int) -> Iterator[Track
             dir=folder.path,
             config=manifest.settings,
             resume="allow",
+            reinit="create_new",  # A batch's runs are open together, and would all be the first.
         )
     except package.Error as error:
         raise InputError(f"Weights & Biases did not start: {error}") from error
