@@ -1,11 +1,11 @@
 """Train a run for each combination of settings, here or on a Slurm cluster."""
 
-import os
 import sys
 from collections.abc import Sequence
 
 from jromance import cli
 from jromance.settings.schema import TrainSettings
+from jromance.varying import read_vary
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -15,17 +15,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         action="append",
         required=True,
         metavar="NAME=A,B",
-        help="A setting and its values.",
+        help="A setting and its values. Put quotes round a value that holds a comma.",
     )
     parser.add_cluster_flags()
     parser.add_run_flags("The folder that holds the runs.", required=True)
     parser.add_settings(TrainSettings)
     given = parser.read(argv)
-    vary = {
-        name: [one.strip() for one in values.split(",")]
-        for name, values in parser.pairs("--vary", given.pop("vary")).items()
-    }
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Jobs need the GPU too.
+    vary = read_vary(given.pop("vary"))
 
     from jromance.runs.sweeping import sweep
 
