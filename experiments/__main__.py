@@ -1,6 +1,5 @@
 """Run the papers' experiments, skipping finished work, and report each beside the paper."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +9,12 @@ from experiments import romance, romao
 from jromance import cli
 from jromance.errors import InputError, nearest
 from jromance.paths import user_path
+from jromance.runs.sharing import sparing_gpus
 
 EXPERIMENTS = romance.EXPERIMENTS | romao.EXPERIMENTS
 
 
+@sparing_gpus()
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("experiments", __doc__)
     parser.prog, parser.usage = "python -m experiments", "%(prog)s NAME [NAME ...] [options]"
@@ -50,7 +51,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise InputError(
             f"unknown experiment {name!r}; did you mean {nearest(name, EXPERIMENTS)!r}?"
         )
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Jobs need the GPU too.
 
     from experiments.running import reproduce
 

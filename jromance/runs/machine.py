@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import math
 import os
 import platform
 from importlib import metadata
@@ -10,6 +11,7 @@ from typing import Any
 import jax
 import psutil
 
+from jromance import cgroups
 from jromance.cores import usable_cores
 from jromance.runs.identity import host_versions
 from jromance_envs import Env
@@ -41,9 +43,23 @@ def provenance(env: Env) -> dict[str, Any]:
 
 
 def host_memory() -> int:
-    """In bytes: the machine's, or the share that Slurm has granted."""
-    granted = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20
-    return granted or psutil.virtual_memory().total
+    """In bytes: the least of the machine's, a container's limit and what Slurm has granted."""
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit(), _granted_by_slurm()))
+
+
+def _granted_by_slurm() -> float:
+    """Slurm counts in MiB, and 0 means all that the node has."""
+
+    def number(name: str) -> int:
+        text = os.environ.get(f"SLURM_{name}", "")
+        return int(text) if text.isdecimal() else 0
+
+    granted = (
+        number("MEM_PER_NODE")
+        or number("MEM_PER_CPU") * (number("CPUS_ON_NODE") or usable_cores())
+        or number("MEM_PER_GPU") * (number("GPUS_ON_NODE") or jax.local_device_count())
+    )
+    return granted * 2**20 or math.inf
 
 
 def release_memory() -> None:

@@ -12,6 +12,7 @@ from jromance.errors import InputError
 from jromance.methods.coaching import QLearning
 from jromance.runs import machine
 from jromance.runs.program import Program
+from jromance.runs.sharing import jobs_at_once
 from jromance_envs import Env
 
 # Fitted to the peaks in docs/performance.md.
@@ -22,7 +23,7 @@ SAVING_COPIES = 1.1  # Of the state, made by Orbax.
 GATHERING_COPIES = 1.5  # More, where it is not one array in the host's memory.
 WINDOW_COPIES = 4  # Of a turn's frames, as they are reshaped for the replays.
 ACTIVATIONS = 32  # Numbers kept for the backward pass, per hidden unit.
-USABLE_SHARE = 0.9
+USABLE_SHARE = 0.9  # Of the host's memory, and of the part of a GPU's that JAX may use.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Footprint:
     def require_room(self, rows: int) -> None:
         if shortage := self._shortage(rows):
             what, setting = ("one seed", self.largest) if rows == 1 else ("this batch", "seeds")
-            raise InputError(f"{what} {shortage}; lower {setting}")
+            or_jobs = " or --jobs" if jobs_at_once() > 1 else ""
+            raise InputError(f"{what} {shortage}; lower {setting}{or_jobs}")
 
     def most_rows(self) -> int:
         """How many seeds can run at once. It refuses if none can."""
@@ -78,11 +80,13 @@ class Footprint:
         )
 
     def _shortage(self, rows: int) -> str | None:
-        host = machine.host_memory() * USABLE_SHARE
+        host = machine.host_memory() * USABLE_SHARE / jobs_at_once()
         places = {"": (self.on_host(rows), (self.limit if _is_cpu() else None) or host)}
         if not _is_cpu():
+            # This is 75% of a GPU by default, and JAX allocates no more, whatever the user gave.
             device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-            places[" on the device"] = self.on_device(rows), self.limit or device * USABLE_SHARE
+            allowed = min(self.limit or device * USABLE_SHARE, device)
+            places[" on the device"] = self.on_device(rows), allowed
         for place, (needed, room) in places.items():
             if needed > room:
                 return f"needs about {needed / 1e9:.1f} GB{place} of the {room / 1e9:.1f} there are"

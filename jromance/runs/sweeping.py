@@ -14,6 +14,7 @@ from jromance.runs.folder import MANIFEST, open_folder, require_same
 from jromance.runs.launching import Options, launch
 from jromance.runs.own import named
 from jromance.runs.results import Run
+from jromance.runs.sharing import sparing_gpus
 from jromance.runs.training import plan_training
 from jromance.settings.presets import Values
 from jromance.settings.reading import flatten, validate
@@ -24,6 +25,7 @@ from jromance.settings.sweeps import SWEEPABLE
 MOST_RUNS = 4096
 
 
+@sparing_gpus()
 def sweep(
     vary: Mapping[str, Any],
     *,
