@@ -1,24 +1,23 @@
-"""Running many jobs through submitit: in processes here, or on a Slurm cluster."""
+"""Running many jobs: in processes here, or on a Slurm cluster."""
 
 import contextlib
 import dataclasses
 import io
-import os
 import shutil
-import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jromance.errors import DivergedError, InputError, Stopped
+from jromance.errors import InputError
 from jromance.runs.folder import RESULT
+from jromance.runs.jobs import Executor, Job, Work
+from jromance.runs.local import LocalExecutor
 from jromance.runs.monitor import Monitor
+from jromance.runs.signals import deferred_signals, stopped_by
 
 LOGS = ".jobs"
 POLL_SECONDS = 0.5
-A_YEAR_IN_MINUTES = 365 * 24 * 60
-SLURM_DEFAULTS = {"time": 240, "cpus_per_task": 4, "mem": "16G", "job_name": "jromance"}
 
 
 class JobsFailedError(OSError):
@@ -69,7 +68,10 @@ class Cluster:
             )
 
     def run(self, tasks: Sequence[Task], root: Path, quiet: bool = False) -> None:
-        """Return once all are finished. A task that fails stops only those that need it."""
+        """Return once all are finished. A task that fails stops only those that need it.
+
+        On a signal, the jobs save and end before this raises `Stopped`.
+        """
         monitor, waiting = Monitor(quiet), [task for task in tasks if not task.is_finished]
         for task in tasks:
             if task not in waiting and are_finished(task.needs):
@@ -78,106 +80,48 @@ class Cluster:
         monitor.say(f"{len(waiting)} of {len(tasks)} jobs to run")
         if not waiting:
             return
-        executor, most = (
-            self._executor(root / LOGS),
-            self.jobs or (1 if self.kind == "local" else len(tasks)),
-        )
-        visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-        running: dict[Any, Task] = {}
-        failures = []
-        try:
-            while (ready := [task for task in waiting if are_finished(task.needs)]) or running:
-                for task in ready[: most - len(running)]:
-                    waiting.remove(task)
-                    job = _submit(executor, _Job(task.call, self.kind, visible_gpus))
-                    running[job] = task
-                    monitor.say(f"Started {task.name}; its log is {job.paths.stdout}")
-                time.sleep(POLL_SECONDS)
-                for job in [job for job in running if job.done()]:
-                    task, failure = running.pop(job), _failure(job)
-                    monitor.say(f"{'Failed' if failure else 'Finished'}: {task.name}")
-                    failures += [f"{task.name}: {failure}"] if failure else []
-        finally:
-            for job in running:
-                job.cancel(check=False)
+        most = min(self.jobs or (1 if self.kind == "local" else len(waiting)), len(waiting))
+        with deferred_signals() as signals, self._executor(root / LOGS, most) as executor:
+            try:
+                failures = _work_through(waiting, executor, most, monitor, signals)
+            except (InputError, OSError):
+                if not signals:  # A signal to the whole group also ends sbatch, or the terminal.
+                    raise
+            if signals:
+                raise stopped_by(signals[0], "; repeat the command to resume")
         if failures or waiting:
             unstarted = f"; {len(waiting)} could not start" if waiting else ""
             raise JobsFailedError(
                 f"{len(failures)} of the jobs failed{unstarted}. {'; '.join(failures[:3])}"
             )
 
-    def _executor(self, logs: Path) -> Any:
-        import submitit
-
+    def _executor(self, logs: Path, most: int) -> Executor:
         if self.kind == "local":
-            local = submitit.LocalExecutor(logs)
-            local.update_parameters(timeout_min=A_YEAR_IN_MINUTES, stderr_to_stdout=True)
-            return local
-        options = {
-            name.strip("- ").lower().replace("-", "_"): _typed(one)
-            for name, one in self.slurm.items()
-        }
-        if not isinstance(options.get("time", 0), int):
-            raise InputError(f"Slurm's time cannot be {options['time']!r}: give it in minutes")
-        usual = {
-            name: one
-            for name, one in SLURM_DEFAULTS.items()
-            if not any(key.startswith(name) for key in options)
-        }
-        executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
-        try:
-            executor.update_parameters(**usual | options | {"stderr_to_stdout": True})
-        except ValueError as error:
-            raise InputError(f"unknown Slurm option. {' '.join(str(error).split())}") from None
-        return executor
+            return LocalExecutor(logs, most)
+        from jromance.runs.slurm import SlurmExecutor  # Importing submitit configures logging.
+
+        return SlurmExecutor(logs, self.slurm)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    """What a worker process runs. It returns why it failed, if it did."""
-
-    call: Callable[[], Any]
-    cluster: str
-    visible_gpus: str | None
-
-    def __call__(self) -> str | None:
-        if self.cluster == "local":  # That executor hides every GPU.
-            os.environ.pop("CUDA_VISIBLE_DEVICES")
-            os.environ.update({"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
-            os.environ.update(
-                {} if self.visible_gpus is None else {"CUDA_VISIBLE_DEVICES": self.visible_gpus}
-            )
-        try:
-            self.call()
-        except Stopped as stop:
-            while self.cluster == "slurm":  # Slurm requeues a pre-empted job only if it kills it.
-                signal.pause()
-            return str(stop)
-        except (InputError, DivergedError) as error:
-            return str(error)
-        return None
-
-    def checkpoint(self) -> Any:
-        """At the time limit, submitit queues this in the job's place."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self)
-
-
-def _submit(executor: Any, job: _Job) -> Any:
-    from submitit.core.utils import FailedJobError
-
-    try:
-        return executor.submit(job)
-    except FailedJobError as error:
-        raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
-
-
-def _failure(job: Any) -> str | None:
-    if job.paths.result_pickle.exists() and not job.exception():
-        return job.result()
-    return f"see {job.paths.stdout}"
-
-
-def _typed(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and value.isdecimal() else value
+def _work_through(
+    waiting: list[Task], executor: Executor, most: int, monitor: Monitor, signals: Sequence[int]
+) -> list[str]:
+    """Take tasks from `waiting` until none can start or a signal comes, and list the failures."""
+    running: dict[Job, Task] = {}
+    failures = []
+    while not signals:
+        for job in [job for job in running if job.is_done()]:
+            task, failure = running.pop(job), job.failure()
+            monitor.say(f"{'Failed' if failure else 'Finished'}: {task.name}")
+            failures += [f"{task.name}: {failure}"] if failure else []
+        ready = (task for task in waiting if are_finished(task.needs))
+        if len(running) < most and (following := next(ready, None)):
+            waiting.remove(following)
+            job = executor.submit(Work(following.call))
+            running[job] = following
+            monitor.say(f"Started {following.name}; its log is {job.log}")
+        elif running:
+            time.sleep(POLL_SECONDS)
+        else:
+            break
+    return failures

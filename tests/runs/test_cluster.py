@@ -1,6 +1,7 @@
-"""Real worker processes. The Slurm test needs a cluster, and skips without one."""
+"""Real worker processes. The last test needs a real Slurm, and skips without one."""
 
 import functools
+import json
 import os
 import shutil
 import subprocess
@@ -9,16 +10,23 @@ import time
 from pathlib import Path
 
 import pytest
+import submitit  # noqa: F401  Its first import resets logging, which would close a captured stream.
 
+import fake_slurm
 import jobs
 from games import TINY
 from helpers import assert_same_run
 from jromance.api import InputError, sweep
+from jromance.cores import usable_cores
 from jromance.runs.cluster import Cluster, Task
 
 
 def task(folder, function=jobs.finish, needs=()):
     return Task(functools.partial(function, folder), [folder], needs)
+
+
+def variables(folder):
+    return json.loads((folder / "variables").read_text())
 
 
 def test_tasks_wait_for_what_they_need_and_a_failure_stops_only_its_own(tmp_path, monkeypatch):
@@ -37,9 +45,76 @@ def test_tasks_wait_for_what_they_need_and_a_failure_stops_only_its_own(tmp_path
     assert not stranded.exists()
 
 
-def test_a_preempted_task_is_started_again(tmp_path):
-    Cluster().run([task(tmp_path / "a", jobs.be_preempted_once)], tmp_path, quiet=True)
+@pytest.fixture
+def slurm(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PATH", fake_slurm.install(tmp_path_factory.mktemp("slurm")))
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [(jobs.fill_the_disk, "No space left on device: 'metrics.csv'"), (jobs.be_killed, "signal 9")],
+)
+def test_a_failure_of_the_machine_is_named(tmp_path, function, reason):
+    with pytest.raises(OSError, match=reason):
+        Cluster().run([task(tmp_path / "a", function)], tmp_path, quiet=True)
+    assert "Traceback" not in next((tmp_path / ".jobs").glob("*.out")).read_text()
+
+
+@pytest.mark.parametrize("kind", ["local", "slurm"])
+@pytest.mark.parametrize("name", ["%j %t %A %a 5%", "a\\b", "[v2] *?{a,b} $HOME 'q' \"d\" #é日本"])
+def test_any_folder_holds_the_jobs(slurm, tmp_path, kind, name, capsys):
+    root = tmp_path / name
+    Cluster(kind).run([task(root / "a")], root)
+    (log,) = (root / ".jobs").glob("*.out")
+    assert str(log) in capsys.readouterr().err
+    assert (root / "a" / "result").is_dir()
+    assert list(tmp_path.iterdir()) == [root]
+
+
+def test_no_file_among_the_logs_is_replaced(tmp_path):
+    Cluster().run([task(tmp_path / "a")], tmp_path, quiet=True)
+    (log,) = (tmp_path / ".jobs").glob("*.out")
+    log.write_text("mine")
+    Cluster().run([task(tmp_path / "b")], tmp_path, quiet=True)
+    assert log.read_text() == "mine"
+
+
+def test_jobs_side_by_side_get_a_share_each(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
+    together = functools.partial(jobs.finish_with_the_others, count=2)
+    folders = [tmp_path / "job1", tmp_path / "job2"]
+    Cluster(jobs=8).run([task(folder, together) for folder in folders], tmp_path, quiet=True)
+    assert [(folder / "gpus").read_text() for folder in folders] == ["5", "2"]
+    assert variables(folders[0])["JROMANCE_JOBS_AT_ONCE"] == "2"
+
+
+def test_a_preempted_task_is_started_again(slurm, tmp_path):
+    Cluster("slurm").run([task(tmp_path / "a", jobs.be_preempted_once)], tmp_path, quiet=True)
     assert (tmp_path / "a" / "starts").read_text() == "xx"
+
+
+@pytest.mark.parametrize(
+    ("options", "kept", "dropped"),
+    [
+        ({"cpus-per-gpu": "2", "gpus_per_task": 1}, "--mem=16G", "--cpus-per-task"),
+        ({"additional_parameters": {"mem-per-cpu": "1G"}}, "--cpus-per-task=4", "--mem="),
+        ({"additional_parameters": {"mem-bind": "local"}, "MEM-PER-GPU": "1G"}, "1G", "--mem="),
+        ({"additional_parameters": {"mem-bind": "local"}}, "--mem=16G", "--mem-per"),
+    ],
+)
+def test_a_default_gives_way_only_to_its_rivals(slurm, tmp_path, options, kept, dropped):
+    Cluster("slurm", slurm=options).run([task(tmp_path / "a")], tmp_path, quiet=True)
+    script = next((tmp_path / ".jobs").glob("*_submission.sh")).read_text()
+    assert kept in script
+    assert dropped not in script
+
+
+def test_a_job_does_not_inherit_the_sizes_of_the_login_node(slurm, tmp_path, monkeypatch):
+    for name in ("SLURM_MEM_PER_CPU", "JAX_NUM_CPU_DEVICES", "JROMANCE_COUNTED_CORES"):
+        monkeypatch.setenv(name, "500")
+    Cluster("slurm").run([task(tmp_path / "a")], tmp_path, quiet=True)
+    assert "SLURM_MEM_PER_CPU" not in variables(tmp_path / "a")
+    assert variables(tmp_path / "a")["JAX_NUM_CPU_DEVICES"] == str(usable_cores())
 
 
 def test_slurm_must_be_there(monkeypatch, tmp_path):
