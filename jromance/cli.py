@@ -1,6 +1,7 @@
 """What the commands share. It does not import JAX, so that `--help` is quick."""
 
 import argparse
+import contextlib
 import io
 import json
 import os
@@ -15,6 +16,7 @@ from typing import Any, NoReturn
 from jromance.cores import use_every_core
 from jromance.errors import DivergedError, InputError, Stopped, nearest
 from jromance.refusing import refuse_early
+from jromance.runs.signals import stopping_signals
 from jromance.settings.kinds import Section
 from jromance.settings.reading import ENV_OPTIONS, fields
 
@@ -75,7 +77,8 @@ class Parser(argparse.ArgumentParser):
             "--memory",
             type=float,
             metavar="GB",
-            help="What a device may use; seeds run in groups to fit. (90%% of it)",
+            help="What a device may use; seeds run in groups to fit. "
+            "(90%% of the host's memory, or of JAX's 75%% of a GPU)",
         )
         self.add_progress_flags()
 
@@ -156,7 +159,8 @@ def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | N
         is_utf8 = sys.stdout.encoding.lower() == "utf-8"
         sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
     try:
-        command(argv)
+        with stopping_signals():
+            command(argv)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has all that it wants, as `head` does.
         _drop_output()
@@ -189,7 +193,10 @@ def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) ->
 def show(*blocks: Any) -> None:
     from rich.console import Console
 
-    Console(highlight=False, markup=False, emoji=False).print(*blocks, sep="\n")
+    console = Console(highlight=False, markup=False, emoji=False)
+    with console.capture() as captured:  # Rich would end the process itself at a closed pipe.
+        console.print(*blocks, sep="\n")
+    print(captured.get(), end="")
 
 
 def command_line(command: str, *arguments: object) -> str:
@@ -217,5 +224,6 @@ def _drop_output() -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print(message, file=sys.stderr)
+    with contextlib.suppress(OSError):  # After a hang-up, nobody is listening.
+        print(message, file=sys.stderr)
     return status

@@ -1,6 +1,7 @@
 """jit, with a cache on disk and the compiler options that suit many small operations."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,8 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
 @functools.cache
 def _open_cache() -> None:
     """Keep compiled programs between runs, unless the user has set up JAX's cache already."""
+    # A full disk or a cut entry costs a compilation and nothing else.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jromance"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)

@@ -56,11 +56,12 @@ def _cells(text: str) -> pd.DataFrame:
     if rows and len(rows[-1]) < len(names) and not text.endswith("\n"):
         raise ValueError("its last line is cut short")
     first = text.count("\n", 0, header.start()) + 2
-    cells = pd.DataFrame(rows, range(first, first + len(rows)), dtype=object).fillna("")
-    if (overfull := cells.iloc[:, len(names) :].ne("").any(axis=1)).any():
-        raise ValueError(f"row {overfull.idxmax()} has more cells than the header")
-    cells = cells.reindex(columns=range(len(names)), fill_value="").set_axis(names, axis=1)
-    return cells[cells.ne("").any(axis=1)].astype(str)
+    filled = {number: row for number, row in enumerate(rows, first) if any(row)}
+    for number, row in filled.items():
+        if any(row[len(names) :]):
+            raise ValueError(f"row {number} has more cells than the header")
+        row[len(names) :] = [""] * (len(names) - len(row))
+    return pd.DataFrame(list(filled.values()), list(filled), names, dtype=str)
 
 
 def _numbers(cells: pd.Series, kind: type, required: Collection[str]) -> pd.Series:

@@ -66,7 +66,10 @@ def test_smoothing_attacks_a_tenth_of_the_steps_whatever_the_teams_size(env):
 
 
 def test_an_attacks_kind_comes_from_the_object_and_not_from_its_name():
-    own, built_in = (plan_training({"env": Relay, "attack": one}) for one in (Blinder, "obs-mode1"))
+    own, built_in = (
+        plan_training({"env": Relay, "method": "fixed", "attack": one})
+        for one in (Blinder, "obs-mode1")
+    )
     assert own.settings.harden == built_in.settings.harden
     assert own.settings.methods == {"observations": "fixed"}
     assert "obs-mode3" in own.opponents

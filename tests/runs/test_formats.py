@@ -56,7 +56,7 @@ def test_a_report_knows_whose_audit_of_format_1_it_is(tmp_path):
 
 def test_every_folder_of_format_2_is_reported_and_left_as_it_was(tmp_path):
     before = contents(DATA)
-    page = report(list(DATA.glob("format-2*")), out=tmp_path)
+    page = report([file.parent for file in DATA.glob("format-2*/run.json")], out=tmp_path)
     tables = (page.parent / "tables.md").read_text(encoding="utf-8")
     for expected in ("fresh (budget 1)", "fresh-obs (radius 3)", "| romao", "## smac-sim/custom"):
         assert expected in tables
