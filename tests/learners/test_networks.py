@@ -9,11 +9,12 @@ from jromance.learners.mixers import MIXERS, MixerInput
 from jromance.learners.optimizing import Optimizer
 from jromance.settings.stages import TeamSettings
 
-RANDOM = np.random.default_rng(0)
 
-
-def normal(*shape):
-    return jnp.asarray(RANDOM.normal(size=shape), jnp.float32)
+@pytest.fixture
+def normal():
+    """A generator for each test, so that its numbers do not depend on which tests ran before."""
+    random = np.random.default_rng(0)
+    return lambda *shape: jnp.asarray(random.normal(size=shape), jnp.float32)
 
 
 def test_the_gru_cell_by_hand():
@@ -23,7 +24,7 @@ def test_the_gru_cell_by_hand():
     np.testing.assert_allclose(output, [[0.25 * np.tanh(1.0) + 0.75 * 0.4]], rtol=1e-5)
 
 
-def test_the_gru_gradient_equals_autodiff_of_the_plain_scan():
+def test_the_gru_gradient_equals_autodiff_of_the_plain_scan(normal):
     inputs = (normal(4, 12), normal(12), normal(3, 4), normal(6, 3, 12))
     keep, weights = (normal(6, 3, 1) > -0.5) * 1.0, normal(6, 3, 4)
 
@@ -72,7 +73,7 @@ def test_qplex_by_hand():
 
 
 @pytest.mark.parametrize("name", MIXERS)
-def test_greedy_agents_make_the_best_team_and_the_budget_starts_unheard(name):
+def test_greedy_agents_make_the_best_team_and_the_budget_starts_unheard(name, normal):
     joint = jnp.stack(jnp.divmod(jnp.arange(9), 3), axis=-1)
     values, states = normal(20, 1, 2, 3).repeat(9, 1), normal(20, 1, 4).repeat(9, 1)
     inputs = MixerInput(
