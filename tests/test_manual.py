@@ -1,7 +1,13 @@
 """The manual's code, its links, and the notebooks."""
 
+import importlib.util
 import re
 import shlex
+import shutil
+import subprocess
+import sys
+import types
+import zipfile
 from pathlib import Path
 
 import jax
@@ -100,6 +106,8 @@ def test_the_api_page_names_everything_public():
 def test_a_notebook_runs_at_smoke_size_and_keeps_its_output(path, tmp_path, monkeypatch):
     monkeypatch.setenv("JROMANCE_PRESET", "smoke")
     notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        cell.source = with_drive_folder(cell.source, tmp_path / "drive")
     notebook.cells.append(
         nbformat.v4.new_code_cell("import sys; print('seen', 'jaxmarl' in sys.modules)")
     )
@@ -112,3 +120,116 @@ def test_a_notebook_runs_at_smoke_size_and_keeps_its_output(path, tmp_path, monk
         for kind in output.get("data", ())
     }
     assert {"text/html", "image/png"} <= shown
+    if path.stem == "quick_start":
+        names = ["plain", "plain-audit", "plain-test", "romance", "romance-test"]
+        copies = list(tmp_path.glob("drive/smoke/*"))
+        assert sorted(copy.name.split(".")[0] for copy in copies) == names
+        assert sum(copy.stat().st_size for copy in copies) < 50e6
+        run_drive_cell(tmp_path / "later", tmp_path / "drive")
+        assert contents(tmp_path / "later") == contents(tmp_path / "runs" / "smoke")
+
+
+def cell_with(text, path=ROOT / "experiments" / "quick_start.ipynb"):
+    (source,) = (one.source for one in nbformat.read(path, 4).cells if text in one.source)
+    return source
+
+
+def with_drive_folder(source, folder):
+    return source.replace('DRIVE_FOLDER = ""', f"DRIVE_FOLDER = {str(folder)!r}")
+
+
+def run_drive_cell(runs, folder):
+    names = {"Path": Path, "PRESET": "smoke", "RUNS": runs}
+    exec(with_drive_folder(cell_with("DRIVE_FOLDER ="), folder), names)
+    return names
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")
+    }
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for name in ("format-2", "format-2-evaluation"):
+        shutil.copytree(ROOT / "tests" / "data" / name, tmp_path / "runs" / name)
+    return tmp_path / "runs"
+
+
+def test_only_finished_runs_go_to_drive_and_they_come_back_whole(runs, tmp_path):
+    finished, drive = contents(runs), tmp_path / "my drive [2]"
+    shutil.copytree(ROOT / "tests" / "data" / "format-2-unfinished", runs / "unfinished")
+    run_drive_cell(runs, drive)["keep_finished_runs"]()
+    assert len(list(drive.glob("smoke/*"))) == 2
+    run_drive_cell(tmp_path / "later", drive)
+    assert contents(tmp_path / "later") == finished
+
+
+def test_without_a_drive_folder_nothing_is_copied(runs, tmp_path):
+    before = contents(tmp_path)
+    run_drive_cell(runs, "")["keep_finished_runs"]()
+    assert contents(tmp_path) == before
+
+
+def test_nothing_on_drive_or_on_the_disk_is_replaced(runs, tmp_path):
+    drive = tmp_path / "drive"
+    run_drive_cell(runs, drive)
+    (drive / "smoke" / "notes.1.zip").write_text("mine")
+    with zipfile.ZipFile(drive / "smoke" / "photos.1.zip", "x") as archive:
+        archive.writestr("run.json", "mine")
+    before = contents(drive)
+    shutil.rmtree(runs / "format-2")
+    shutil.copytree(ROOT / "tests" / "data" / "format-2-romao", runs / "format-2")
+    newer = contents(runs)
+    run_drive_cell(runs, drive)
+    assert contents(runs) == newer
+    assert before.items() < contents(drive).items()
+    run_drive_cell(tmp_path / "later", drive)
+    assert contents(tmp_path / "later") == newer
+
+
+@pytest.mark.parametrize("cut", ["by an interrupt", "by a lost machine"])
+def test_a_cut_copy_is_not_brought_back_and_is_made_again(cut, runs, tmp_path, monkeypatch):
+    drive, write = tmp_path / "drive", zipfile.ZipFile.write
+
+    def interrupted(archive, path, name):
+        if len(archive.namelist()) == 2:
+            raise KeyboardInterrupt
+        write(archive, path, name)
+
+    if cut == "by an interrupt":
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(zipfile.ZipFile, "write", interrupted)
+            run_drive_cell(runs, drive)
+    else:
+        run_drive_cell(runs, drive)
+        for copy in drive.glob("smoke/*"):
+            copy.write_bytes(copy.read_bytes()[: copy.stat().st_size // 2])
+    run_drive_cell(tmp_path / "later", drive)
+    assert contents(tmp_path / "later") == {}
+    run_drive_cell(runs, drive)
+    run_drive_cell(tmp_path / "later", drive)
+    assert contents(tmp_path / "later") == contents(runs)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_the_install_cell_keeps_jax_and_notices_an_upgrade_of_what_is_imported(
+    path, tmp_path, monkeypatch
+):
+    module, find_spec = types.ModuleType("preloaded"), importlib.util.find_spec
+    module.__file__ = str(tmp_path / "preloaded.py")
+    Path(module.__file__).touch()
+
+    def pip(command, **options):
+        assert f"jax=={jax.__version__}" in command
+        Path(module.__file__).unlink()
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setitem(sys.modules, "preloaded", module)
+    monkeypatch.setattr(subprocess, "run", pip)
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name: name != "jromance_envs" and find_spec(name)
+    )
+    with pytest.raises(AssertionError, match=r"Upgraded \['preloaded'\]: .*Restart"):
+        exec(cell_with("SOURCE =", path), {})
