@@ -170,9 +170,8 @@ def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | N
     except (DivergedError, OSError) as error:
         try:
             sys.stdout.flush()
-        except OSError:
+        except OSError:  # It was the output itself that failed.
             _drop_output()
-            return _fail(f"error: cannot write to standard output: {error}", 1)
         return _fail(f"error: {error}", 1)
     except Stopped as stop:
         return _fail(str(stop), 128 + stop.signal_number)

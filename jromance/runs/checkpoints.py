@@ -2,12 +2,15 @@
 
 import contextlib
 import errno
+import functools
 import logging
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import orbax.checkpoint as ocp
 
@@ -87,11 +90,24 @@ def _whole(folder: Path) -> list[Path]:
 @contextlib.contextmanager
 def _checkpointer() -> Iterator[ocp.Checkpointer]:
     """Orbax's threads log a traceback for each failure, which the caller also gets to report."""
+    _ignore_late_answers()
     with contextlib.ExitStack() as stack:
         for logger in map(logging.getLogger, ("absl", "asyncio")):
             stack.callback(setattr, logger, "disabled", logger.disabled)
             logger.disabled = True
         yield stack.enter_context(ocp.Checkpointer(ocp.PyTreeCheckpointHandler()))
+
+
+@functools.cache
+def _ignore_late_answers() -> None:
+    """After a failure, each read or write still under way reports to a loop that has closed."""
+    usual = sys.unraisablehook
+
+    def hook(event: Any) -> None:
+        if (str(event.exc_value), event.object) != ("Event loop is closed", None):
+            usual(event)
+
+    sys.unraisablehook = hook
 
 
 @contextlib.contextmanager
