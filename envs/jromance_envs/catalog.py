@@ -64,6 +64,11 @@ def rules(name: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return name, {key: options[key] for key in options if not (is_battle and key in NOT_RULES)}
 
 
+def names_an_object(name: str) -> bool:
+    """Whether a user's `name` is that of an environment that is already made, and not a class."""
+    return ":" in name and not isinstance(find(name), type)
+
+
 def is_built_in(env: Env) -> bool:
     return type(env) in (PredatorPrey, smax.Smax, smac_sim.SmacSim, smac.Smac)
 

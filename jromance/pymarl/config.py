@@ -31,7 +31,7 @@ AGENTS = {
     **{"obs_last_action": True, "obs_agent_id": True, "obs_individual_obs": False},
     **{"use_rnn": True, "test_greedy": True, "evaluation_epsilon": 0},
 }
-WALL = re.compile(r"wolfpack|(?<![a-z])wall(?![a-z])", re.IGNORECASE)
+WALL = re.compile(r"wolfpack|^wall(?![a-z])|[_-]wall$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,11 @@ class Config:
         usual = "chosen" if any(map(WALL.search, parts)) else "executed"
         return str(self.values.get("last_action", usual)).strip().lower()
 
-    def departures(self, is_smac: bool, has_mixer: bool) -> Iterator[str]:
-        """Each setting that would make this team play otherwise than it did, with its value."""
+    def departures(self, options: Mapping[str, Any] | None, has_mixer: bool) -> Iterator[str]:
+        """Each setting that would make this team play otherwise than it did, with its value.
+
+        `options` are those of the game, unless it is SMAC.
+        """
         for name, usual in AGENTS.items():
             if not _is(value := self.values.get(name, usual), usual):
                 yield f"{name} is {value!r}"
@@ -60,7 +63,12 @@ class Config:
         if self.last_action not in ("chosen", "executed"):
             yield f"last_action is {self.last_action!r}"
         known = GAME | (STATE if has_mixer else {})
-        for name, value in self.env_args.items() if is_smac else ():
+        for name, value in self.env_args.items():
+            if options is not None:
+                yield from [f"env_args.{name} is {value!r}"] * (
+                    not _is(value, options.get(name, value))
+                )
+                continue
             is_free = name in NOT_THE_GAME or (name in STATE and not has_mixer)
             if not is_free and not (name in known and _is(value, known[name])):
                 yield f"env_args.{name} is {value!r}"
@@ -70,15 +78,19 @@ def find_config(folder: Path) -> Config | None:
     """One in the checkpoint's folder or the two above it, or else Sacred's for that run."""
     folder = folder.resolve()
     for place in [folder, *folder.parents][:3]:
-        if config := _read(place / FILE):
+        if config := _read(place / FILE, is_surely_its=place == folder):
             return config
-    # PyMARL saves to results/models/NAME__TIME/STEP, and Sacred to results/sacred/.../NUMBER.
-    run, sacred = folder.parent.name, folder.parent.parent.parent / "sacred"
-    files = sorted(sacred.rglob(FILE)) if folder.parent.parent.name == "models" else []
-    logged = [file for file in files if run.encode() in _log(file)]
-    configs = [one for one in map(_read, logged or files) if one]
+    # PyMARL saves to results/models/.../NAME__TIME/STEP, and Sacred to results/sacred/.../NUMBER.
+    run, models = folder.parent.name, [one for one in folder.parents[:5] if one.name == "models"]
+    logs = {
+        file: _log(file) for one in models for file in sorted(one.with_name("sacred").rglob(FILE))
+    }
+    logged = [file for file, log in logs.items() if run.encode() in log]
+    unclaimed = [file for file, log in logs.items() if b"Saving models to" not in log]
+    configs = [one for one in map(_read, logged or unclaimed) if one]
     if not logged:
-        configs = [one for one in configs if run.startswith(f"{one.values.get('name')}_")]
+        name = re.split(r"__|_seed\d", run)[0]
+        configs = [one for one in configs if one.values.get("name") == name]
     if len({_essence(config) for config in configs}) > 1:
         raise InputError(
             f"{configs[0].path} and others like it differ, and any could be {folder}'s; "
@@ -93,13 +105,16 @@ def config_text(last_action: str, map_name: str | None) -> str:
     return json.dumps({"last_action": last_action} | env_args, indent=2) + "\n"
 
 
-def _read(path: Path) -> Config | None:
+def _read(path: Path, is_surely_its: bool = False) -> Config | None:
     """Another program's file of that name is none of ours."""
-    values = read_json(path) if path.is_file() else None
-    if not isinstance(values, dict):
+    if not path.is_file() or not (
+        is_surely_its or re.search(rb"(?i)env_args|last_action", path.read_bytes())
+    ):
+        return None
+    if not isinstance(values := read_json(path), dict):
         return None
     values = _tidied(values)
-    if not isinstance(env_args := values.get("env_args", {}), dict):
+    if not isinstance(env_args := values.get("env_args") or {}, dict):
         raise InputError(f"{path} is damaged: env_args should hold settings by name")
     is_ours = values.keys() & {"env_args", "last_action", *AGENTS}
     return Config(path, values | {"env_args": _tidied(env_args)}) if is_ours else None
@@ -116,7 +131,7 @@ def _log(config: Path) -> bytes:
 
 def _essence(config: Config) -> tuple[Any, ...]:
     game = (str(config.env_args.get(name)) for name in ("map_name", "game_version"))
-    return *game, config.last_action, *config.departures(True, True)
+    return *game, config.last_action, *config.departures(None, True)
 
 
 def _is(value: Any, usual: Any) -> bool:

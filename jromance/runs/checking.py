@@ -19,7 +19,7 @@ from jromance_envs.checker import layout
 
 
 def check_policy(env: Env, policy: Policy, params: Any) -> None:
-    """Types and shapes, with no compiling."""
+    """Types and shapes, and that one step gives no NaN."""
     spec, memory = env.spec, policy.init()
     result = jax.eval_shape(lambda: policy.act(params, memory, _any_view(env), jax.random.key(0)))
     is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Decision)
@@ -30,6 +30,9 @@ def check_policy(env: Env, policy: Policy, params: Any) -> None:
     _require(fits, "policy", f"its preferences must be float{list(wanted)}, or None")
     same = layout(result[0]) == layout(jax.eval_shape(policy.init))
     _require(same, "policy", "init and act give memories of different shapes or dtypes")
+    if result[1].preferences is not None:
+        act = jax.jit(lambda view: policy.act(params, memory, view, jax.random.key(0))[1].values)
+        _require(not jnp.isnan(act(_any_view(env))).any(), "policy", "its preferences hold a NaN")
 
 
 def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:

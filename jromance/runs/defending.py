@@ -21,7 +21,7 @@ from jromance.runs import arrays, checkpoints, migrations
 from jromance.runs.contestant import Contestant
 from jromance.runs.environments import playing, require_games
 from jromance.runs.folder import FORMAT_VERSION, MANIFEST, Subject, is_unused, locked
-from jromance.runs.identity import GameId, host_versions
+from jromance.runs.identity import GameId
 from jromance.runs.launching import Options
 from jromance.runs.metrics import Row
 from jromance.runs.monitor import Monitor
@@ -89,9 +89,9 @@ def defend(
     settings = _settings(one, values, found)
     require_games(one.env, len(one.seeds), "envs", settings.envs)
     with playing(one.env):
-        game = {"env_spec": dataclasses.asdict(one.env.spec), "hosts": host_versions(one.env)}
+        game = {"env_spec": dataclasses.asdict(one.env.spec), "hosts": dict(one.made.game.hosts)}
         record = Record(team_digest=one.digest, settings=settings, detection=[], **game)
-        if not (_is_same(found, record, one, out) if found else is_unused(out)):
+        if not (_is_same(found, record, one) if found else is_unused(out)):
             raise InputError(
                 f"{out} holds another defense, or something else; choose another --out"
             )
@@ -194,8 +194,8 @@ def _clear(folder: Path) -> None:
     (folder / BEGUN).unlink()
 
 
-def _is_same(found: Record, wanted: Record, one: Contestant, folder: Path) -> bool:
-    is_alike = found.own_settings == wanted.own_settings and _is_for(found, one, folder)
+def _is_same(found: Record, wanted: Record, one: Contestant) -> bool:
+    is_alike = (found.own_settings, found.team_digest) == (wanted.own_settings, one.digest)
     return is_alike and not found.game(one.made.game).differences(one.made.game)
 
 

@@ -76,7 +76,7 @@ def evaluate(
             team_digest=one.digest,
             subject=shield.subject if shield else one.subject,
             attack_ids=attack_ids(opponents),
-            **machine.provenance(one.env),
+            **machine.provenance(one.env_name, one.env),
         )
         with claim_folder(out, "evaluation", manifest) as folder:
             if not folder.is_finished:

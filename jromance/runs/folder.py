@@ -18,6 +18,7 @@ from jromance.runs import migrations
 from jromance.runs.identity import GameId, difference
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, nest
+from jromance_envs import EnvSpec
 
 FORMAT_VERSION = 3
 HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
@@ -111,7 +112,11 @@ def open_folder(path: PathLike) -> RunFolder:
             manifest.settings = migrations.upgraded_settings(manifest.settings, version)
             if subject := manifest.subject:
                 subject.settings = migrations.upgraded_settings(subject.settings, version)
-            if manifest.seeds and manifest.game.spec["max_steps"]:
+            if (
+                manifest.seeds
+                and manifest.game
+                and EnvSpec.__annotations__.keys() <= manifest.env_spec.keys()
+            ):
                 return RunFolder(path, manifest)
             raise ValueError
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -213,6 +218,10 @@ def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterat
         attacks = [migrations.without_code(one) for one in attacks]
     if migrations.knew_code_by_trace(found.format_version, teams[1]):
         teams = [one.subject.name if one.subject else None for one in (found, wanted)]
+    # Format 2 pooled an audit's attackers even against its team. Before the tests, that is no loss.
+    were_pooled = found.format_version <= 2 and not is_finished and wanted.attack_ids
+    if were_pooled and all(digest in found.attacks for digest in wanted.attack_ids.values()):
+        attacks[0] = attacks[1]
     if attacks[0] != attacks[1]:
         further = "" if found.kind == "evaluation" else "further "
         yield f"its {further}attacks are {attacks[0] or 'none'}"

@@ -4,9 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
+import jax
+import numpy as np
+
+from jromance.runs.code_digest import CODE, attributes, code_digest
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
-from jromance_envs import Env, HostedEnv, catalog
+from jromance_envs import Env, EnvSpec, HostedEnv, catalog
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +22,7 @@ class GameId:
     spec: Values
     """Its sizes, its step limit and its version."""
     hosts: Mapping[str, str]
-    """The versions of the programs that play it, where they are known."""
+    """Where they are known: the versions of the programs that play it, or an object's digest."""
 
     @classmethod
     def of(cls, settings: Values, spec: Values, hosts: Mapping[str, str]) -> Self:
@@ -33,7 +37,7 @@ class GameId:
 
     @classmethod
     def of_env(cls, settings: Values, env: Env) -> Self:
-        return cls.of(settings, dataclasses.asdict(env.spec), host_versions(env))
+        return cls.of(settings, dataclasses.asdict(env.spec), hosts_of(settings["env"], env))
 
     def differences(self, here: "GameId") -> list[str]:
         """Each way in which `here` is another game. With none, the two are the same."""
@@ -54,5 +58,21 @@ def difference(name: str, there: Any, here: Any) -> str:
     return f"{name} is {there!r} there and {here!r} here"
 
 
-def host_versions(env: Env) -> dict[str, str]:
-    return dict(env.versions) if isinstance(env, HostedEnv) else {}
+def hosts_of(name: str, env: Env) -> dict[str, str]:
+    """An environment that is named as an object has attributes in the place of options."""
+    found = dict(env.versions) if isinstance(env, HostedEnv) else {}
+    if catalog.names_an_object(name):
+        found["attributes"] = code_digest(_data(env)).removeprefix(CODE)
+    return found
+
+
+def _data(thing: Any, depth: int = 4) -> Any:
+    """Its numbers and words, without its code: a version says when that has changed."""
+    if isinstance(thing, bool | int | float | str | np.ndarray | jax.Array):
+        return thing
+    if depth == 0 or callable(thing) or isinstance(thing, EnvSpec):
+        return None
+    if isinstance(thing, list | tuple):
+        return [_data(one, depth - 1) for one in thing]
+    members = thing if isinstance(thing, Mapping) else attributes(thing)
+    return {str(name): _data(one, depth - 1) for name, one in members.items()}

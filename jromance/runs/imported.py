@@ -12,7 +12,7 @@ from jromance.learners.team import Team
 from jromance.methods.base import Roster
 from jromance.paths import PathLike, as_text, is_import_name, user_path
 from jromance.pymarl import checkpoints as pymarl
-from jromance.pymarl.config import Config, find_config
+from jromance.pymarl.config import NOT_THE_GAME, Config, find_config
 from jromance.pymarl.reading import Tensors, read_tensors
 from jromance.referee import Opponent
 from jromance.runs.arrays import digest, tree_digest
@@ -69,7 +69,9 @@ class Imported(Outsider):
         made = super().make_env(implied | given)._replace(is_named="env" in given)
         family, _, played = made.game.name.partition("/")
         is_smac = family in ("smac", "smac-sim")
-        departures = list(config.departures(is_smac, bool(self.mixer)))
+        departures = list(
+            config.departures(None if is_smac else made.game.options, bool(self.mixer))
+        )
         if is_smac and map_name and played.lower() not in ("custom", str(map_name).lower()):
             departures.append(f"env_args.map_name is {map_name!r}")
         if departures:
@@ -77,6 +79,14 @@ class Imported(Outsider):
                 f"{made.values['env']} cannot play {self.path} as it was trained: "
                 f"{' and '.join(departures)} in {config.path}. "
                 "To play it anyway, copy its .th files elsewhere"
+            )
+        if not is_smac and (
+            unknown := config.env_args.keys() - made.game.options.keys() - NOT_THE_GAME
+        ):
+            notify(f"{config.path} has env_args that this game lacks: {', '.join(sorted(unknown))}")
+        if "last_action" not in {*config.values, *given} and config.last_action == "chosen":
+            notify(
+                f"{config.path} looks like WALL's, so agents are told the action that they chose"
             )
         if version and family == "smac-sim":
             notify(f"{config.path} has game_version {version}, but this is the simulator")

@@ -13,7 +13,7 @@ import psutil
 
 from jromance import cgroups
 from jromance.cores import usable_cores
-from jromance.runs.identity import host_versions
+from jromance.runs.identity import hosts_of
 from jromance_envs import Env
 
 PACKAGES = ("jromance", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "jaxmarl", "numpy")
@@ -32,11 +32,11 @@ def versions() -> dict[str, str]:
     }
 
 
-def provenance(env: Env) -> dict[str, Any]:
+def provenance(env_name: str, env: Env) -> dict[str, Any]:
     """These fields of a manifest."""
     return {
         "env_spec": dataclasses.asdict(env.spec),
-        "hosts": host_versions(env),
+        "hosts": hosts_of(env_name, env),
         "device": device_name(),
         "versions": versions(),
     }

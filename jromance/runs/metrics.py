@@ -52,11 +52,15 @@ def read(folder: RunFolder) -> pd.DataFrame:
     metrics["stage"] = metrics.stage.str.strip().str.lower()
     if strange := set(metrics.stage) - set(STAGES):
         raise InputError(f"{path} is damaged: {min(strange)!r} is no stage")
+    if (metrics.filter(like="win_rate") > 1).any(axis=None):
+        raise InputError(f"{path} is damaged: its win rates should run from 0 to 1")
     if manifest.settings.get("kind") == "observations":
         metrics["stage"] = "search-obs"  # Format 1 called it "search".
     if manifest.kind == "train":
         last = _last_step(manifest)
-        seeds = set(metrics.seed if metrics.steps.nunique() > 1 else manifest.seeds)
+        seeds = set(
+            metrics.seed if metrics.seed.nunique() >= len(manifest.seeds) else manifest.seeds
+        )
         require_rows(folder, metrics, [(seed, None, last) for seed in sorted(seeds)])
     return metrics
 

@@ -33,11 +33,11 @@ def upgraded_arrays(arrays: Arrays, version: int, is_on_observations: bool) -> A
 def former_defaults(settings: Values, version: int) -> Values:
     """What the command that began a run took for granted, and must again if it is to resume it."""
     is_custom = settings["env"] == "smac-sim/custom"
+    prefixes = (ENV_OPTIONS,) * is_custom + ("harden.",) * ("attack" in settings)
     return {
         name: value
         for name, value in settings.items()
-        if version <= 2
-        and (CHANGED_DEFAULTS.fullmatch(name) or (is_custom and name.startswith(ENV_OPTIONS)))
+        if version <= 2 and (CHANGED_DEFAULTS.fullmatch(name) or name.startswith(prefixes))
     }
 
 

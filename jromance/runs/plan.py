@@ -92,5 +92,5 @@ class Plan:
             subject=self.subject,
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
-            **machine.provenance(self.env),
+            **machine.provenance(self.settings.env, self.env),
         )

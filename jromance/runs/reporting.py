@@ -101,7 +101,8 @@ def _own_files(out: Path) -> dict[str, list[str]]:
     record = read_json(out / RECORD) if (out / RECORD).exists() else {}
     if not isinstance(record, dict | list):
         raise InputError(f"{out / RECORD} is damaged; choose another --out")
-    # Release 0.2.0 kept a list of names alone, and left out an experiment's results.csv.
+    # Release 0.2.0 kept a list of names alone, so there a file's age tells whether it was edited.
+    # That list left out an experiment's results.csv.
     is_experiments = out.parent.name == "reports"
     record = [*record, *["results.csv"] * is_experiments] if isinstance(record, list) else record
     present = {
@@ -112,7 +113,11 @@ def _own_files(out: Path) -> dict[str, list[str]]:
     return {
         name: [digest]
         for name, digest in present.items()
-        if isinstance(record, list) or digest in str(record[name])
+        if (
+            (out / name).stat().st_mtime <= (out / RECORD).stat().st_mtime + 1
+            if isinstance(record, list)
+            else digest in str(record[name])
+        )
     }
 
 

@@ -27,18 +27,19 @@ EPISODE_KINDS: dict[str, type] = {
 
 
 class _Row(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False)
     seed: int
 
 
 class _Result(_Row):
+    team: Literal["before", "after", "pre-trained"] = "after"
     attack: str
     budget: int | None
     radius: float | None
     episodes: int
     win_rate: Annotated[float, Field(ge=0, le=1)] | None
     mean_return: float
-    max_spent: float
+    max_spent: int | float
 
 
 class _Attacker(_Row):
@@ -88,7 +89,7 @@ class Run:
         file = self.path / f"{name}.json"
         rows = read_json(file) if name == "results" or file.exists() else []
         try:
-            TABLES[name].validate_python(rows)
+            checked = TABLES[name].validate_python(rows)
         except ValidationError as error:
             problem = error.errors()[0]
             where = [
@@ -96,7 +97,9 @@ class Run:
             ]
             cause = ": ".join([*where, problem["msg"]])
             raise InputError(f"{file} is damaged: {cause}") from None
-        return rows
+        return [
+            row | one.model_dump(exclude_unset=True) for row, one in zip(rows, checked, strict=True)
+        ]
 
     @property
     def results(self) -> list[Row]:
@@ -124,7 +127,15 @@ class Run:
         # A spreadsheet takes a lone step for a number.
         steps = episodes.attacked_steps.str.strip().str.replace(r"[.,]0$", "", regex=True)
         episodes["attacked_steps"] = steps
-        is_sound = {"attacked_steps": steps.str.fullmatch(r"(\d{1,6}( +|$))*")} | {
+        are_steps = steps.str.fullmatch(r"(\d{1,6}( +|$))*") & (
+            steps.ne("") | episodes.forced.eq(0)
+        )
+        for name in episodes.columns.intersection(["team", "attack"]):
+            spellings = {str(row.get(name)).lower().strip(): row.get(name) for row in rows}
+            is_known = episodes[name].isin({row.get(name) for row in rows})
+            respelt = episodes[name].str.lower().str.strip().map(spellings).fillna(episodes[name])
+            episodes[name] = episodes[name].where(is_known, respelt)
+        is_sound = {"attacked_steps": are_steps} | {
             name: episodes[name].isin({row.get(name) for row in rows})
             for name in episodes.columns.intersection(["team", "attack"])
         }

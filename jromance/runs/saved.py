@@ -21,7 +21,7 @@ from jromance.referee import Limits, Opponent
 from jromance.runs import checkpoints, migrations
 from jromance.runs.arrays import Arrays, digest, from_arrays, require_finite, to_arrays, tree_digest
 from jromance.runs.environments import MadeEnv, make_env, refuse_code_in
-from jromance.runs.folder import RunFolder, Subject, open_folder
+from jromance.runs.folder import MANIFEST, RunFolder, Subject, open_folder
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS, validate
 from jromance.settings.resolving import resolve
@@ -68,7 +68,8 @@ class Saved:
     @classmethod
     def load(cls, path: PathLike) -> "Saved":
         path = user_path(path)
-        if path.parent.name == "checkpoints" and path.name.isdecimal() and path.is_dir():
+        is_numbered = path.parent.name == "checkpoints" and path.name.isdecimal()
+        if is_numbered and path.is_dir() and not (path / MANIFEST).exists():
             return cls.of(open_folder(path.parent.parent), path)
         folder = open_folder(path)
         if folder.manifest.kind == "evaluation":
@@ -151,11 +152,14 @@ class Saved:
         if "env" in given:
             return make_env(given, self.values)
         refuse_code_in(self.path, self.settings.env)
-        made, spec = make_env(given, self.values), self.folder.manifest.game.spec
+        made, saved = make_env(given, self.values), self.folder.manifest.game
+        spec = saved.spec
         # The options are the run's or the user's, so only the game's own code can have changed.
         if any(name.startswith(ENV_OPTIONS) for name in given):
             spec = made.game.spec | {"version": spec["version"]}
-        made.require_made_for(f"{self.path} was", dataclasses.replace(made.game, spec=spec))
+        made.require_made_for(
+            f"{self.path} was", dataclasses.replace(made.game, spec=spec, hosts=saved.hosts)
+        )
         return made
 
     def team(self, env: Env) -> tuple[Team, Any]:

@@ -28,13 +28,13 @@ def read_sheet(path: Path, kinds: Mapping[str, type], required: Collection[str])
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
     try:
-        cells = _cells(text)
+        cells, has_decimal_commas = _cells(text)
         if missing := [name for name in required if name not in cells]:
             raise ValueError(f"it has no column {missing[0]}")
         columns = {
             name: cells[name]
             if kinds[name] is str
-            else _numbers(cells[name], kinds[name], required)
+            else _numbers(cells[name], kinds[name], required, has_decimal_commas)
             for name in cells
             if name in kinds
         }
@@ -43,30 +43,38 @@ def read_sheet(path: Path, kinds: Mapping[str, type], required: Collection[str])
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
-def _cells(text: str) -> pd.DataFrame:
-    """As text, indexed by row as a spreadsheet counts. Titles above the header are passed over."""
-    header = re.search(r"^(?=.*[,;\t|])(?=.*\bseed\b).*$", text, re.IGNORECASE | re.MULTILINE)
+def _cells(text: str) -> tuple[pd.DataFrame, bool]:
+    """The cells as text, by row as a spreadsheet counts, and whether a comma can be a decimal one.
+
+    Titles above the header are passed over.
+    """
+    seed = r"""^(.*[,;\t|])?[ "]*seed[ "]*([,;\t|].*)?$"""
+    header = re.search(seed, text, re.IGNORECASE | re.MULTILINE)
     if not header:
         raise ValueError("it has no header")
     separator = max(SEPARATORS, key=header[0].count)
-    names, *rows = csv.reader(io.StringIO(text[header.start() :]), delimiter=separator)
+    names, *rows = csv.reader(
+        io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True
+    )
     names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"it has two columns {twice[0]}")
     if rows and len(rows[-1]) < len(names) and not text.endswith("\n"):
         raise ValueError("its last line is cut short")
     first = text.count("\n", 0, header.start()) + 2
-    filled = {number: row for number, row in enumerate(rows, first) if any(row)}
+    filled = {number: row for number, row in enumerate(rows, first) if "".join(row).strip()}
     for number, row in filled.items():
         if any(row[len(names) :]):
             raise ValueError(f"row {number} has more cells than the header")
         row[len(names) :] = [""] * (len(names) - len(row))
-    return pd.DataFrame(list(filled.values()), list(filled), names, dtype=str)
+    return pd.DataFrame(list(filled.values()), list(filled), names, dtype=str), separator != ","
 
 
-def _numbers(cells: pd.Series, kind: type, required: Collection[str]) -> pd.Series:
-    """No number here has its thousands marked, so a comma is a decimal one."""
-    words = cells.str.strip().str.lower().str.replace(",", ".").replace(TRUTHS)
+def _numbers(
+    cells: pd.Series, kind: type, required: Collection[str], has_decimal_commas: bool
+) -> pd.Series:
+    words = cells.str.strip().str.lower().replace(TRUTHS)
+    words = words.str.replace(",", ".") if has_decimal_commas else words
     is_blank = words.isin(BLANKS)
     numbers = pd.to_numeric(words.mask(is_blank), errors="coerce").astype(float)
     is_bad = ~np.isfinite(numbers) & (~is_blank | (cells.name in required))

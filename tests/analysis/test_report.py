@@ -29,6 +29,10 @@ def made_up(path, wins, first_seed=0, steps=3072, **settings):
     manifest = json.loads((path / "run.json").read_text())
     manifest["settings"] |= settings | {"first_seed": first_seed, "seeds": len(wins)}
     (path / "run.json").write_text(json.dumps(manifest | {"seeds": seeds}))
+    points = pd.read_csv(path / "metrics.csv").query("seed == 0")
+    pd.concat([points.assign(seed=seed) for seed in seeds]).to_csv(
+        path / "metrics.csv", index=False
+    )
     common = {"team": "after", "radius": None, "episodes": 100, "mean_return": 1.0, "max_spent": 1}
     rows = [
         common

@@ -57,6 +57,22 @@ def test_a_setting_that_changes_the_game_is_refused_by_name(checkpoint, place, s
         evaluate(checkpoint, **ENV)
 
 
+def test_a_config_is_found_for_a_deeper_folder_and_not_taken_from_a_namesake(checkpoint):
+    models = checkpoint.parents[1]
+    configure(models.with_name("sacred") / "1", {"step_mul": 4})
+    with pytest.raises(InputError, match="step_mul is 4"):
+        told(shutil.copytree(checkpoint, models / "3m/qmix__T/100"))
+    assert told(shutil.copytree(checkpoint, models / "qmix_atten__T/100")) == "executed"
+
+
+def test_another_games_settings_must_agree_with_its_options(tmp_path):
+    team = export(DATA / "format-2", tmp_path / "out")[0]
+    (team / "config.json").write_text('{"env_args": {"prize": 5}}')
+    with pytest.raises(InputError, match=r"env_args\.prize is 5"):
+        Contestant.load(team, {"env": "games:Bridge"})
+    assert Contestant.load(team, {"env": "games:Bridge", "env_options.prize": 5}).env.prize == 5
+
+
 def test_usual_settings_play_and_name_the_map(checkpoint):
     configure(checkpoint, {"state_last_action": False})
     (checkpoint / "mixer.th").unlink()  # Nothing else sees the state.

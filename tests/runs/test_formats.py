@@ -67,9 +67,11 @@ def test_the_defenses_of_format_2_open_and_their_commands_find_them():
     small = {"steps": 256, "envs": 4, "hidden_size": 4, "batch_size": 8}
     policy = "examples.echo:Echo", DATA / "format-2-policy-defense", {"env": "examples.relay:Relay"}
     for team, folder, env in ((DATA / "format-2", DATA / "format-2/defense", {}), policy):
-        saved = json.loads((folder / "defense.json").read_text())["detection"]
-        assert defend(team, folder, **small, **env) == saved
         assert evaluate(team, "none", folder, episodes=2, **env)[0]["defense"]
+    saved = json.loads((DATA / "format-2/defense/defense.json").read_text())["detection"]
+    assert defend(DATA / "format-2", **small) == saved
+    with pytest.raises(InputError, match="another defense"):  # It cannot say whose scores it has.
+        defend(*policy[:2], **small, **policy[2])
 
 
 def test_a_custom_map_of_format_2_is_still_the_game_that_its_team_learned(tmp_path):

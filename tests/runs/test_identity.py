@@ -74,6 +74,15 @@ def test_a_named_map_takes_a_step_limit(name):
         game(name, max_steps=0)
 
 
+def test_an_environment_that_is_an_object_is_known_by_its_attributes(monkeypatch):
+    def named(prize):
+        monkeypatch.setattr("games.mine", Renewed(prize), raising=False)
+        return game("games:mine")
+
+    assert not named(5.0).differences(named(5.0))
+    assert "attributes is" in named(5.0).differences(named(20.0))[0]
+
+
 def test_how_the_real_game_is_hosted_is_no_rule():
     assert game("smac/3m", processes=2, retries=0) == game("smac/3m")
 
@@ -179,16 +188,25 @@ def test_a_team_meets_the_attackers_made_for_each_seed_and_the_strongest_alone(t
 
 
 POLICY = """
+import argparse
 import functools
 import flax.linen as nn
+from flax import nnx
 import jax
 import jax.numpy as jnp
 
-BIAS = jnp.zeros(3)
+BIAS, OPTIONS = jnp.zeros(3), argparse.Namespace(gain=7)
+HEAD = nn.Dense(1).bind({"params": {"kernel": jnp.full((3, 1), 0.5)}})
+TAIL = nnx.Sequential(nnx.Linear(3, 3, rngs=nnx.Rngs(0)), nnx.tanh)
+TURNS = lambda values: +values, lambda values: -values
+TURN = TURNS[0]
 
 @jax.jit
 def lean(values):
-    return values + BIAS
+    for _ in range(2):
+        values = TURN(TAIL(values))
+        values *= OPTIONS.gain
+    return HEAD(values + BIAS)
 
 class Net(nn.Module):
     size: int = 3
@@ -227,6 +245,12 @@ def digest_of(tmp_path, monkeypatch):
         ("nn.relu", "nn.elu"),
         ("Net(),", "Net(4),"),
         ("2.0", "3.0"),
+        ("gain=7", "gain=8"),
+        ("0.5", "-0.5"),
+        ("nnx.tanh", "nnx.relu"),
+        ("Rngs(0)", "Rngs(1)"),
+        ("TURNS[0]", "TURNS[1]"),
+        ("    values *=", "values *="),
     ],
 )
 def test_a_policy_changes_with_anything_that_it_uses(digest_of, change):
@@ -237,4 +261,4 @@ def test_a_policy_stays_the_same_when_its_libraries_change(digest_of, monkeypatc
     before = digest_of(POLICY)
     monkeypatch.setattr(nn, "relu", lambda inputs: jnp.maximum(inputs, 0))
     monkeypatch.setattr(jax, "__version__", "99")
-    assert digest_of(f"# Moved down a line.\n{POLICY}") == before
+    assert digest_of(f"observations = 'no attribute of the view'\n{POLICY}") == before

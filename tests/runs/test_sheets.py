@@ -37,7 +37,8 @@ FORMS = {
     ),
     "quotes": lambda text: saved_again(text, quoting=csv.QUOTE_ALL),
     "mark and returns": lambda text: "\ufeff" + text.replace("\n", "\r"),
-    "title and blank rows": lambda text: f"sep=,\nMy run\n\n{text},,,\n\n",
+    "title and blank rows": lambda text: f"sep=,\nWins per seed,,\n\n{text},,,\n  \n",
+    "spaces and capitals": lambda text: text.upper().replace(",", ", "),
     "capitals": lambda text: with_header(text, lambda header: header.upper().replace("_", " ")),
     "no last line end": str.rstrip,
     "other columns": through_pandas,
@@ -75,6 +76,7 @@ def test_a_table_that_was_cut_anywhere_is_named(tmp_path, fixture, name):
             "in row 2, win_rate is 'high",
         ),
         (lambda text: text.replace("win_rate", "wins", 1).encode(), "no column win_rate"),
+        (lambda text: re.sub(r"(?m)^1,.*\n", "", text).encode(), "before step 3,072 of seed 1"),
         (lambda text: text.encode("utf-16"), "not UTF-8"),
     ],
 )
