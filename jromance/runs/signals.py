@@ -60,11 +60,12 @@ def on_hang_up(descriptor: int, action: Callable[[], Any]) -> None:
 
 @contextlib.contextmanager
 def _handling(numbers: tuple[int, ...], handler: Callable[[int, Any], None]) -> Iterator[None]:
-    """An ignored signal stays ignored, as under nohup. Only the main thread can have handlers."""
+    """SIGHUP stays ignored under nohup. Only the main thread can have handlers."""
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in numbers:
-                if (previous := signal.getsignal(number)) not in (signal.SIG_IGN, None):
+                previous = signal.getsignal(number)
+                if previous is not None and (number, previous) != (signal.SIGHUP, signal.SIG_IGN):
                     stack.callback(signal.signal, number, previous)
                     signal.signal(number, handler)
         yield
