@@ -31,7 +31,17 @@ COLUMNS = (
         "mean_return",
         "max_spent",
     ),
-    *("search_steps", "converged", "steps", "settings", "version", "jax", "device"),
+    *(
+        "search_steps",
+        "converged",
+        "effort",
+        "suite",
+        "steps",
+        "settings",
+        "version",
+        "jax",
+        "device",
+    ),
 )
 
 
@@ -57,7 +67,7 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
                 row["seed"], 0
             )
             rows.append(row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix})
-    kinds = dict.fromkeys(("budget", "search_steps", "steps"), "Int64")
+    kinds = dict.fromkeys(("budget", "search_steps", "effort", "steps"), "Int64")
     return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
 
 

@@ -25,12 +25,12 @@ EXPERIMENTS = {
         "Table 1", MAPS, methods(*NAMES), (Test((*SETTINGS, "authors")),)
     ),
     "romance-table-1-extended": Experiment(
-        "Table 1, with WALL, Wolfpack and fresh attackers",
+        "Table 1, with WALL, Wolfpack, fresh attackers and the planner",
         MAPS,
         methods(*NAMES, "wall"),
         # On 2s3z, 14 forced actions are the two waves of Wolfpack's own tests.
         (Test((*SETTINGS, "authors")), Test(("wolfpack",), budget=14)),
-        {"": Audit(SEARCH, ("wolfpack", "fresh"))},
+        {"": Audit(SEARCH, ("wolfpack", "fresh", "planner"))},
     ),
     "romance-table-2": Experiment(
         "Table 2: test budgets",
@@ -47,7 +47,9 @@ EXPERIMENTS = {
         {"pre-trained": {}},
         audits={
             name: Audit(
-                {"kind": "actions", "generator": name} | ({} if name == "random" else SEARCH),
+                # Only the learned attackers are wanted, so the planners get no further time.
+                {"kind": "actions", "generator": name, "minutes": 0}
+                | ({} if name == "random" else SEARCH),
                 ("five best",),
             )
             for name in GENERATORS

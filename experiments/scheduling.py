@@ -25,7 +25,7 @@ from jromance_envs import catalog
 
 PRETRAINING = {"method": "vanilla", "harden.steps": 0}
 UNSEEN_SEEDS = {"first_seed": 1000, "seeds": 2}
-UNSEEN_SEARCH = {"kind": "actions", "search.steps": 2_097_152}
+UNSEEN_SEARCH = {"kind": "actions", "search.steps": 2_097_152, "minutes": 0}
 # At smoke size: room for the widest experiment, and no long searches or fits.
 SMOKE_TRAINING = {"harden.replay_windows": 64, "attacker.replay_windows": 32}
 SMOKE_EPISODES, SMOKE_DEFENSE = 16, {"steps": 1024, "updates": 1}

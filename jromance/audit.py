@@ -1,4 +1,4 @@
-"""Find a frozen team's worst case: train fresh attackers, and run every fixed attack."""
+"""Find a frozen team's worst case, and the limits at which it breaks, with a fixed suite."""
 
 import sys
 from collections.abc import Sequence
@@ -11,20 +11,26 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("audit", __doc__)
     parser.add_team()
     parser.add_attacks("Further attacks to test, as in `evaluate`.")
+    parser.add_argument("--quick", action="store_true", help="About two minutes: --preset quick.")
+    parser.add_defense()
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_run_flags()
     parser.add_settings(AuditSettings)
     given = parser.read(argv)
     as_json = given.pop("json", False)
 
-    from jromance.analysis.terminal import audit_summary
+    from jromance.analysis.terminal import audit_summary, warning_lines
     from jromance.runs.auditing import audit
+    from jromance.runs.results import TABLES
 
     run = audit(**given)
     if as_json:
         cli.show_results(run.results, run.env, as_json)
+        for line in warning_lines(run.results, run.warnings):
+            print(f"warning: {line}", file=sys.stderr)
         return
-    cli.show(*audit_summary(run.results, run.sweep, run.table("skipped"), run.env))
+    place = f"{run.env}, defended" if "defense" in given else run.env
+    cli.show(*audit_summary({name: run.table(name) for name in TABLES}, place))
     command = cli.command_line("report", run.path)
     print(f"Curves: {run.curves}\nNext, make tables and figures:\n  {command}")
 

@@ -22,7 +22,8 @@ from jromance.settings.reading import ENV_OPTIONS, fields
 
 TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
 ATTACK_HELP = (
-    "none, random, wolfpack, traitor, obs-mode1, obs-mode2, obs-mode3, pgd, package.module:name, "
+    "none, random, planner, planner-any, wolfpack, traitor, learned-traitor, obs-mode1, obs-mode2, "
+    "obs-mode3, pgd, planner-obs, disabled, weakened, package.module:name, "
     "a run or audit with attackers, or attackers' .th files."
 )
 
@@ -49,6 +50,10 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--attack", dest="attacks", nargs="+", action="extend", metavar="A", help=purpose
         )
+
+    def add_defense(self) -> None:
+        purpose = "Play behind the defense that `defend` fitted. (TEAM/defense)"
+        self.add_argument("--defense", nargs="?", const=True, metavar="DIR", help=purpose)
 
     def add_cluster_flags(self) -> None:
         self.add_argument("--cluster", metavar="local|slurm", help="Where jobs run. (local)")

@@ -62,7 +62,7 @@ class Spread:
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
     ) -> Any:
         """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
-        mapped = jax.vmap(function, axes) if self.rows_each > 1 else _on_one_row(function, axes)
+        mapped = over_rows(function, axes, self.rows_each)
         if len(self.devices) == 1:
             return jit(mapped, **options)
         # Left to itself, the compiler would make devices wait for each other in every loop.
@@ -76,8 +76,12 @@ class Spread:
         )
 
 
-def _on_one_row(function: Callable[..., Any], axes: tuple[int | None, ...]) -> Callable[..., Any]:
-    """As vmap over one row. Even an axis of one makes XLA copy the operands of matrix products."""
+def over_rows(
+    function: Callable[..., Any], axes: tuple[int | None, ...], rows: int
+) -> Callable[..., Any]:
+    """vmap, but not for one row: even that axis makes XLA copy the operands of matrix products."""
+    if rows > 1:
+        return jax.vmap(function, axes)
 
     def mapped(*arguments: Any) -> Any:
         pairs = zip(arguments, axes, strict=True)

@@ -10,17 +10,13 @@ from jromance.settings.schema import EvaluateSettings
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.Parser("evaluate", __doc__)
     parser.add_team()
-    parser.add_attacks(f"{cli.ATTACK_HELP} (none, and the random attacks of the run's kind)")
+    parser.add_attacks(
+        f"{cli.ATTACK_HELP} (none, and a few of the run's kind: random, strong, its own)"
+    )
     parser.add_argument(
         "--out", metavar="DIR", help="Keep the rows and episodes there, for `report`."
     )
-    parser.add_argument(
-        "--defense",
-        nargs="?",
-        const=True,
-        metavar="DIR",
-        help="Play behind the defense that `defend` fitted. (TEAM/defense)",
-    )
+    parser.add_defense()
     parser.add_argument("--json", action="store_true", help="Print a row per attack and seed.")
     parser.add_settings(EvaluateSettings)
     given = parser.read(argv)

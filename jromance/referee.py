@@ -1,23 +1,24 @@
 """Playing exactly N whole episodes for each seed."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.attacks.base import NO_ATTACK, Attack, usable_scale
-from jromance.attacks.wolfpack import Wolfpack
-from jromance.devices import Spread, join_rows, take_rows
+from jromance.attacks.base import NO_ATTACK, Attack, Threat
+from jromance.attacks.norms import Norm, size_of
+from jromance.cores import usable_cores
+from jromance.devices import Spread, join_rows, over_rows, take_rows
 from jromance.keys import seed_keys
-from jromance.learners.policy import Policy, innermost_params
+from jromance.learners.policy import Policy
 from jromance.methods.base import Roster
-from jromance.methods.wall import Wall
-from jromance.rollout import Arena, Game, Sides
-from jromance_envs.catalog import is_built_in
+from jromance.rollout import Arena, Ball, Game, Sides
 from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
@@ -34,13 +35,25 @@ class Opponent(NamedTuple):
     """Of its content, unless it is built in."""
     is_ranked: bool = False
     """Whether each seed's first attacker is the strongest that was found against this team."""
+    is_free: bool = False
+    """For a planner on actions: whether it may force any action of anyone's."""
+    is_familiar: bool = False
+    """Whether the team trained against it."""
+    facts: Mapping[str, Any] = MappingProxyType({})
+    """What its rows should say of how it was made."""
+
+    @property
+    def threat(self) -> Threat | None:
+        return "any actions" if self.is_free and self.attack.uses_budget else self.attack.threat
 
 
 class Limits(NamedTuple):
-    """An attack heeds the one that applies to it."""
+    """An attack heeds those that apply to it. The first two may hold a value for each seed."""
 
-    budget: int = 0
-    radius: float = 0.0
+    budget: Any = 0
+    radius: Any = 0.0
+    norm: Norm = "l1"
+    victims: int | Literal["all"] = 1
 
 
 class Scores(NamedTuple):
@@ -57,6 +70,8 @@ class Scores(NamedTuple):
     """Of a step's perturbation."""
     film: Any = None
     """[..., max_steps, ...]: what a camera recorded, then zeros."""
+    report: Any = None
+    """What the attack made of the episode."""
 
     @property
     def forced(self) -> np.ndarray:
@@ -81,24 +96,13 @@ class Referee:
         self.env, self.policy, self.seeds = env, policy, seeds
         self.spread = Spread.over_devices(len(seeds), env)
         # By identity, since a user's attack need not be hashable. A program keeps its attack alive.
-        self._programs: dict[tuple[int, Any], Callable[..., Any]] = {}
+        self.programs: dict[tuple[Any, ...], Any] = {}
 
-    def equip(self, team: Any, opponent: Opponent, limits: Limits) -> Opponent:
-        """Fit Wolfpack's predictor to the team. Other attacks are ready as they are."""
-        attack, spread = opponent.attack, self.spread
-        if not isinstance(attack, Wolfpack) or opponent.roster is not None:
-            return opponent
-
-        def fit(team: Any, key: Array, scale: Array, budget: Array) -> Roster:
-            return Wall(attack, self.env, budget, scale).fit(
-                innermost_params(self.policy, team), key
-            )
-
-        program = self._programs.setdefault((id(attack), "fit"), spread.jit(fit, (0, 0, 0, None)))
-        seen = np.zeros(len(self.seeds)) if is_built_in(self.env) else self.largest_returns(team)
-        scales = usable_scale(self.env.spec.return_scale, seen)
-        inputs = spread.place((team, seed_keys(self.seeds, "wolfpack"), scales))
-        return Opponent(attack, spread.fetch(program(*inputs, np.int32(limits.budget))))
+    @functools.cached_property
+    def workshop(self) -> "Referee":
+        """Where attackers are made: here, or in the simulator of a game that cannot be copied."""
+        simulator = self.env.simulator if isinstance(self.env, HostedEnv) else None
+        return Referee(simulator, self.policy, self.seeds) if simulator else self
 
     def largest_returns(self, team: Any) -> np.ndarray:
         """For each seed, the size of the largest return in a batch of clean episodes."""
@@ -164,26 +168,52 @@ class Referee:
         purpose: str,
         camera: Camera | None,
     ) -> Scores:
-        attack, spread = opponent.attack, self.spread
-        if (id(attack), camera) not in self._programs:
-            episode = functools.partial(_episode, Arena(self.env, self.policy, attack), camera)
-            over_episodes = jax.vmap(episode, (None, None, 0, None, 0))
-            self._programs[id(attack), camera] = spread.jit(over_episodes, (0, 0, 0, None, None))
-        program = self._programs[id(attack), camera]
+        attack, spread, is_hosted = opponent.attack, self.spread, isinstance(self.env, HostedEnv)
+        is_cpu = spread.devices[0].platform == "cpu"
+        size = attack.episodes_at_once if is_cpu and not is_hosted else BATCH
         params = jax.device_get(opponent.roster.params) if opponent.roster else None
-        team, keys = spread.place((team, seed_keys(self.seeds, purpose)))
         rows = np.arange(len(self.seeds))[:, None]
-        typed = np.int32(limits.budget), _rounded_down(limits.radius)
+        bounds = [
+            np.broadcast_to(one, len(rows))
+            for one in (np.int32(limits.budget), _rounded_down(limits.radius))
+        ]
+        team, keys, bounds = spread.place((team, seed_keys(self.seeds, purpose), bounds))
+
+        def inputs(first: int) -> tuple[Any, ...]:
+            batch = np.arange(first, min(first + size, len(numbers)))
+            if not is_hosted:  # There, spare episodes would cost real time.
+                batch = np.pad(batch, (0, size - len(batch)), "edge")
+            attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
+            return team, keys, spread.place(attackers), bounds, np.int32(numbers[batch])
+
+        ball = Ball(limits.norm, limits.victims) if attack.uses_radius else Ball()
+        if (name := (id(attack), camera, ball, jax.tree.structure(team))) not in self.programs:
+            episode = functools.partial(
+                _episode, Arena(self.env, self.policy, attack, ball), camera
+            )
+            traced = spread.jit(
+                over_rows(episode, (None, None, 0, None, 0), size), (0, 0, 0, 0, None)
+            )
+            self.programs[name] = (
+                attack,
+                traced if is_hosted else traced.lower(*inputs(0)).compile(),
+            )
+        program = self.programs[name][1]
 
         def play_batch(first: int) -> Any:
-            batch = np.arange(first, min(first + BATCH, len(numbers)))
-            if not isinstance(self.env, HostedEnv):  # There, spare episodes would cost real time.
-                batch = np.pad(batch, (0, BATCH - len(batch)), "edge")
-            attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
-            inputs = team, keys, spread.place(attackers), typed, numbers[batch]
-            return spread.fetch(run_in(self.env, lambda: program(*inputs)))
+            return spread.fetch(run_in(self.env, functools.partial(program, *inputs(first))))
 
-        batches = [play_batch(first) for first in range(0, len(numbers), BATCH)]
+        firsts = range(0, len(numbers), size)
+        # One batch hardly uses a second core, so those that the seeds leave idle take others.
+        threads = usable_cores() // len(spread.devices) if is_cpu and not is_hosted else 1
+        if threads > 1:
+            pool = ThreadPoolExecutor(threads)
+            try:
+                batches = list(pool.map(play_batch, firsts))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        else:
+            batches = [play_batch(first) for first in firsts]
         return take_rows(join_rows(batches, axis=1), np.s_[:, : len(numbers)])
 
 
@@ -203,7 +233,7 @@ def _episode(
 
     def tally(scores: Scores, before: Game, after: Game) -> Scores:
         step, frame, perturbation = scores.lengths, after.frame, before.frame.perturbation
-        norm = jnp.abs(perturbation.offset).sum() if perturbation else 0.0
+        norm = size_of(perturbation.offset, arena.ball.norm).max() if perturbation else 0.0
         shot = camera and camera(before, after)
         return Scores(
             won=frame.timestep.won,
@@ -215,6 +245,7 @@ def _episode(
             victims=scores.victims + (frame.chosen != frame.executed),
             largest_norm=jnp.maximum(scores.largest_norm, norm),
             film=jax.tree.map(lambda film, new: film.at[step].set(new), scores.film, shot),
+            report=arena.attack.report(frame.attack_carry),
         )
 
     blank = Scores(
@@ -225,11 +256,12 @@ def _episode(
         victims=jnp.zeros(spec.num_agents, jnp.int32),
         largest_norm=jnp.float32(0),
         film=jax.tree.map(lambda one: jnp.zeros((spec.max_steps, *one.shape), one.dtype), shot),
+        report=arena.attack.report(arena.attack.init(attacker, key)),
     )
     return arena.play_episode(sides, jax.random.fold_in(key, number), tally, blank)
 
 
-def _rounded_down(radius: float) -> np.float32:
+def _rounded_down(radius: Any) -> np.ndarray:
     """The nearest float32 could lie outside the radius."""
     nearest = np.float32(radius)
-    return np.nextafter(nearest, np.float32(0)) if float(nearest) > radius else nearest
+    return np.where(np.float64(nearest) > radius, np.nextafter(nearest, np.float32(0)), nearest)

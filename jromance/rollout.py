@@ -2,21 +2,33 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Insight, Perturbation, Scene
+from jromance.attacks.norms import Norm, size_of
+from jromance.dice import with_new_keys
 from jromance.errors import UnplayableError
-from jromance.learners.policy import NO_ACTION, Policy, View
+from jromance.learners.policy import NO_ACTION, Decision, Policy, View
 from jromance.learners.returns import Outcomes
 from jromance_envs import Env, HostedEnv, TimeStep, draws
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
 NO_LIMIT = 2**30
+
+
+class Ball(NamedTuple):
+    """How a perturbation is measured, and how many agents may get one in a step."""
+
+    norm: Norm = "l1"
+    victims: int | Literal["all"] = 1
+
+
+PAPERS_BALL = Ball()
 
 
 class Sides(NamedTuple):
@@ -85,6 +97,7 @@ class Arena:
     env: Env
     policy: Policy
     attack: Attack
+    ball: Ball = PAPERS_BALL
 
     def start(self, sides: Sides, key: Array, wanted: Array | bool = False) -> Game:
         """A hosted game that is not yet `wanted` comes back dropped, and starts in the loop."""
@@ -93,6 +106,8 @@ class Arena:
             env_state, timestep = self.env.reset(env_key, wanted)
         else:
             env_state, timestep = self.env.reset(env_key)
+        change_key = jax.random.fold_in(attack_key, 2)
+        env_state, timestep = self.attack.change_start(self.env, env_state, timestep, change_key)
         budget = jnp.int32(NO_LIMIT if self.attack.is_unlimited else sides.budget)
         no_actions = jnp.full(timestep.alive.shape, NO_ACTION, jnp.int32)
         preferences = jnp.zeros(timestep.action_mask.shape)
@@ -103,15 +118,27 @@ class Arena:
 
     def step(self, sides: Sides, game: Game, key: Array) -> Game:
         """Act, perturb the actions, step, and perturb the observations that follow."""
-        return self._perturbed(sides, self._acted(sides, game, key), draws.split(key, 3)[1])
-
-    def _acted(self, sides: Sides, game: Game, key: Array) -> Game:
         # Separate keys keep an attack that changes nothing from changing the game.
         policy_key, attack_key, env_key = draws.split(key, 3)
-        frame = game.frame
-        memory, decision = self.policy.act(sides.team, game.memory, frame.view, policy_key)
+        choice = self.policy.act(sides.team, game.memory, game.frame.view, policy_key)
+        return self._after(sides, game, choice, attack_key, env_key)
+
+    def _after(
+        self,
+        sides: Sides,
+        game: Game,
+        choice: tuple[Any, Decision],
+        attack_key: Array,
+        env_key: Array,
+    ) -> Game:
+        """The rest of a step, once the team has made its `choice`: its next memory and decision."""
+        frame, (memory, decision) = game.frame, choice
         carry, wanted = self.attack.perturb_actions(
-            sides.attacker, frame.attack_carry, self._scene(sides, game), decision, attack_key
+            sides.attacker,
+            frame.attack_carry,
+            self._scene(sides, game, choice),
+            decision,
+            attack_key,
         )
         chosen = jnp.int32(decision.actions)
         executed = enforce_budget(chosen, jnp.int32(wanted), frame.scene)
@@ -124,7 +151,7 @@ class Arena:
             preferences=frame.preferences if decision.preferences is None else decision.preferences,
             attack_carry=carry,
         )
-        return Game(env_state, memory, frame)
+        return self._perturbed(sides, Game(env_state, memory, frame), attack_key)
 
     def _perturbed(self, sides: Sides, game: Game, key: Array) -> Game:
         frame = game.frame._replace(perturbation=None)
@@ -132,43 +159,65 @@ class Arena:
         carry, wanted = self.attack.perturb_observations(
             sides.attacker, frame.attack_carry, scene, jax.random.fold_in(key, 1)
         )
-        granted = wanted and enforce_radius(wanted, frame.radius)
+        granted = wanted and enforce_radius(wanted, scene)
         return game._replace(frame=frame._replace(attack_carry=carry, perturbation=granted))
 
-    def _scene(self, sides: Sides, game: Game) -> Scene:
-        imagine = functools.partial(self._imagine, sides, game)
+    def _scene(self, sides: Sides, game: Game, choice: Any = None) -> Scene:
+        imagine = functools.partial(self._imagine, sides, game, choice)
         insight = Insight(self.policy, sides.team, game.memory, game.frame.view, imagine)
-        return game.frame.scene._replace(insight=insight)
+        agents, (norm, victims) = self.env.spec.num_agents, self.ball
+        victims = agents if victims == "all" else min(victims, agents)
+        return game.frame.scene._replace(insight=insight, norm=norm, victims=victims)
 
     def _imagine(
-        self, sides: Sides, game: Game, attack: Attack, params: Any, steps: int, key: Array
+        self,
+        sides: Sides,
+        game: Game,
+        choice: Any,
+        attack: Attack,
+        params: Any,
+        steps: Any,
+        key: Array,
     ) -> Any:
+        """A `choice` that the team has made at this step stands, unless `attack` could sway it."""
         if isinstance(self.env, HostedEnv):
             raise UnplayableError("it needs a simulator, and the real game cannot be branched")
-        arena, sides = Arena(self.env, self.policy, attack), sides._replace(attacker=params)
+        arena, sides = replace(self, attack=attack), sides._replace(attacker=params)
+        init_key, dice_key, redraw_key, policy_key, attack_key, steps_key = draws.split(key, 6)
+        env_state, memory, choice = with_new_keys((game.env_state, game.memory, choice), dice_key)
+        if redraw := getattr(self.env, "redraw", None):
+            env_state = redraw(env_state, redraw_key)
         budget = jnp.int32(NO_LIMIT if attack.is_unlimited else sides.budget)
         left = budget if attack.is_unlimited else jnp.minimum(budget, game.frame.budget_left)
         frame = game.frame._replace(
-            budget=budget,
-            budget_left=left,
-            attack_carry=attack.init(params, key),
-            perturbation=None,
+            budget=budget, budget_left=left, attack_carry=attack.init(params, init_key)
         )
-        game = arena._perturbed(sides, game._replace(frame=frame), key)
+        game = arena._perturbed(sides, Game(env_state, memory, frame), attack_key)
+        if choice is None or attack.uses_radius:
+            choice = self.policy.act(sides.team, game.memory, game.frame.view, policy_key)
 
-        def advance(state: tuple[Game, Any, Array], key: Array) -> tuple[Any, None]:
-            game, carry, is_over = state
-            acted = arena._acted(sides, game, key)
-            after, done = (
-                arena._perturbed(sides, acted, draws.split(key, 3)[1]),
-                game.frame.timestep.done,
+        def advance(state: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
+            time, game, choice = state
+            policy_key, *keys = draws.split(draws.fold_in(steps_key, time), 3)
+            game = arena._after(sides, game, choice, *keys)
+            return (
+                time + 1,
+                game,
+                self.policy.act(sides.team, game.memory, game.frame.view, policy_key),
             )
-            # The last moment brings the last reward, so the hook on actions gets to see it too.
-            latest = _choose(done, acted.frame.attack_carry, after.frame.attack_carry)
-            return (after, _choose(is_over, carry, latest), is_over | done), None
 
-        state = game, game.frame.attack_carry, jnp.bool_(False)
-        return jax.lax.scan(advance, state, jax.random.split(key, steps))[0][1]
+        time, game, choice = jax.lax.while_loop(
+            lambda state: (state[0] < steps) & ~state[1].frame.timestep.done,
+            advance,
+            (jnp.int32(0), game, choice),
+        )
+        # The last moment brings the last reward, so the hook on actions gets to see it too.
+        carry, scene = game.frame.attack_carry, arena._scene(sides, game, choice)
+        return _choose(
+            time < steps,
+            attack.perturb_actions(params, carry, scene, choice[1], policy_key)[0],
+            carry,
+        )
 
     def play_episode(
         self, sides: Sides, key: Array, tally: Callable[[Any, Game, Game], Any], total: Any
@@ -198,6 +247,15 @@ class Arena:
             return _choose(dropped, begin(dropped & going((time, game, total))), carry)
 
         return jax.lax.while_loop(going, advance, begin())[2]
+
+    def frame_shapes(self, attacker: Any, *batch: int) -> Frame:
+        """Those of a `batch` of frames. The attack must not read the team's params at the start."""
+        frame = jax.eval_shape(
+            self.start, Sides(None, attacker, jnp.int32(0)), jax.random.key(0)
+        ).frame
+        return jax.tree.map(
+            lambda one: jax.ShapeDtypeStruct((*batch, *one.shape), one.dtype), frame
+        )
 
     def start_many(self, sides: Sides, key: Array, shape: tuple[int, ...]) -> Game:
         """Games of `shape` (attackers, games), where `sides.attacker` has a row per attacker."""
@@ -245,12 +303,18 @@ def enforce_budget(chosen: Array, wanted: Array, scene: Scene) -> Array:
     return jnp.where(changed & (jnp.cumsum(changed) <= scene.budget_left), wanted, chosen)
 
 
-def enforce_radius(wanted: Perturbation, radius: Array) -> Perturbation:
-    """Shrink an offset into the L1 ball, with a margin for rounding."""
+def enforce_radius(wanted: Perturbation, scene: Scene) -> Perturbation:
+    """Keep as many victims as are allowed, each once, and shrink their offsets into the ball."""
+    victim, radius = jnp.int32(wanted.victim), scene.radius
     offset = jnp.where(jnp.isfinite(wanted.offset), wanted.offset, 0)
-    norm = jnp.abs(offset).sum()
-    offset *= jnp.where(norm > radius, (1 - 1e-6) * radius / norm, 1)
-    return Perturbation(jnp.int32(wanted.victim), offset)
+    if victim.ndim:
+        victim, offset = victim[: scene.victims], offset[: scene.victims]
+        offset *= ~jnp.tril(victim[:, None] == victim[None], -1).any(1, keepdims=True)
+    if scene.norm == "linf":
+        return Perturbation(victim, offset.clip(-radius, radius))
+    size = size_of(offset, scene.norm)[..., None]
+    # The margin is for rounding.
+    return Perturbation(victim, offset * jnp.where(size > radius, (1 - 1e-6) * radius / size, 1))
 
 
 def _choose(condition: Array, if_true: Any, if_false: Any) -> Any:

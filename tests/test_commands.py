@@ -37,7 +37,7 @@ def test_evaluate_writes_json_alone(tiny_run):
     rows = json.loads(
         module("evaluate", tiny_run.path, "--attack", "none", "random", "--episodes", 5, "--json")
     )
-    assert [list(row) for row in rows] == [FIELDS] * 4
+    assert [list(row) for row in rows] == [[*FIELDS, "norm", "victims", "threat"]] * 4
     assert [(row["budget"], row["seed"]) for row in rows] == [(None, 0), (None, 1), (1, 0), (1, 1)]
 
 
@@ -50,7 +50,7 @@ def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, ca
     for expected in ("no limit", "by budget", "by radius", "reached the cap", "wolfpack forced"):
         assert expected in printed
     assert command(*again, "--json") == 0
-    assert [list(row)[:8] for row in json.loads(capsys.readouterr().out)] == [FIELDS] * 11
+    assert [list(row)[:8] for row in json.loads(capsys.readouterr().out)] == [FIELDS] * 15
 
 
 @pytest.mark.parametrize(

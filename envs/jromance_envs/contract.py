@@ -92,8 +92,11 @@ class Sketch(NamedTuple):
 class Env(Protocol):
     """One game, as pure functions of arrays. It never resets by itself.
 
-    For clips it may also have `sketch(state, actions) -> Sketch`, where the agents are about to
-    take `actions`.
+    It may also have:
+    - `sketch(state, actions) -> Sketch`, for clips, where the agents are about to take `actions`;
+    - `disable(state, agent)` and `weaken(state, share)`, which change a first state for those
+      tests, and return what `reset` does;
+    - `redraw(state, key) -> state`, which draws anew any luck that the state holds for later steps.
     """
 
     @property
@@ -114,6 +117,8 @@ class HostedEnv(abc.ABC):
     spec: EnvSpec
     capacity: int
     """How many episodes can be in progress at once. Resets beyond that are dropped."""
+    simulator: Env | None = None
+    """A stand-in with the same spec that can be copied, in which attackers are made."""
     versions: Mapping[str, str] = MappingProxyType({})
     """Of the programs that host the game, by name. They are known once it has been opened."""
 

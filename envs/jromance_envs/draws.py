@@ -1,4 +1,4 @@
-"""`jax.random.split` and `uniform`, bit for bit, for the draws of every step.
+"""`jax.random.split`, `fold_in` and `uniform`, bit for bit, for the draws of every step.
 
 On a CPU, JAX runs the rounds of its generator as a loop of tiny kernels, which takes a quarter of
 a rollout. Written out, they are one kernel.
@@ -17,6 +17,11 @@ PARITY, ONE_AS_BITS = np.uint32(0x1BD11BDA), np.uint32(0x3F800000)
 
 def split(key: Array, count: int = 2) -> Array:
     words = jnp.stack(_threefry(jax.random.key_data(key), jnp.arange(count, dtype=jnp.uint32)), -1)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def fold_in(key: Array, number: Array) -> Array:
+    words = jnp.concatenate(_threefry(jax.random.key_data(key), jnp.uint32(number)[None]))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 

@@ -113,6 +113,10 @@ class PredatorPrey:
             agent_details=jnp.column_stack([scaled * alive[:, None], alive]),
         )
 
+    def disable(self, state: Grid, agent: Array) -> tuple[Grid, TimeStep]:
+        grid = state._replace(active=state.active.at[agent].set(False))
+        return grid, self.observe(grid, jnp.float32(0))
+
     def sketch(self, state: Grid, actions: Array) -> Sketch:
         is_prey = np.arange(len(state.active)) >= self.predators
         beside = _adjacent(state.positions[None] - state.positions[:, None])

@@ -11,7 +11,7 @@ from jromance.analysis.curves import SEARCHES, TESTS, draw_search
 from jromance.analysis.drawing import band, score
 from jromance.analysis.maps import attacker_map, pool_map
 from jromance.analysis.study import Study
-from jromance.analysis.worst import along
+from jromance.analysis.worst import LIMITS, along, effort_curves, limit_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,18 +89,45 @@ def searches(study: Study, colours: Colours) -> "Figure | None":
 
 def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None"]:
     def draw(study: Study, colours: Colours) -> "Figure | None":
-        rows = along(limit, study.results, study.sweep, ["method", "seed"])
+        searched = study.probes[study.probes.purpose == "breaking"]
+        # Each seed's search goes its own way, and a mean needs them all.
+        seeds = searched.groupby(["method", "attack", limit]).seed.transform("nunique")
+        searched = searched[
+            seeds == searched.method.map(study.results.groupby("method").seed.nunique())
+        ]
+        others = pd.concat([one for one in (study.sweep, searched) if len(one)] or [study.sweep])
+        rows = along(limit, study.results, others, ["method", "seed"])
         rows = rows.drop_duplicates(["method", "attack", "seed", limit])
         rows = rows[rows.groupby(["method", "attack"])[limit].transform("nunique") > 1]
         parts = dict(iter(rows.groupby("attack", sort=False)))
 
         def line(axes: Any, own: pd.DataFrame, **style: Any) -> None:
             band(axes, own[limit], score(own, study.can_win), **style)
-            axes.locator_params("x", integer=limit == "budget", steps=[1, 2, 4, 5, 10])
+            if limit == "radius" and own.attack.isin(searched.attack).any():
+                axes.set_xscale("symlog", linthresh=searched.radius.min())
+                axes.xaxis.set_major_formatter("{x:g}")
+            elif axes.get_xscale() == "linear":
+                axes.locator_params("x", integer=limit == "budget", steps=[1, 2, 4, 5, 10])
 
         return _by_method(study, colours, parts, label, line)
 
     return draw
+
+
+def efforts(study: Study, colours: Colours) -> "Figure | None":
+    rows = effort_curves(study.probes, ["method"])
+    rows = rows[rows.groupby(["method", "attack"]).effort.transform("nunique") > 1]
+
+    def line(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+        band(axes, own.effort, score(own, study.can_win), **style)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
+
+    parts = {
+        f"{attack}, {limit_text(*limits)}": own
+        for (attack, *limits), own in rows.groupby(["attack", *LIMITS], sort=False, dropna=False)
+    }
+    return _by_method(study, colours, parts, "effort", line)
 
 
 def timing(study: Study, colours: Colours) -> "Figure | None":
@@ -161,6 +188,10 @@ FIGURES: dict[str, tuple[Callable[[Study, Colours], "Figure | None"], str]] = {
     "radius": (
         against("radius", "radius (L1 norm)"),
         f"Against the radius. Learned attackers were trained at one radius. {BANDS}",
+    ),
+    "effort": (
+        efforts,
+        f"The planners, as their effort doubles. The lowest point is reported. {BANDS}",
     ),
     "search": (
         searches,

@@ -18,7 +18,9 @@ LATEX_ESCAPES = {
 def cell_text(cell: Cell | None, row_seeds: int, bold: Callable[[str], str] = str) -> str:
     if cell is None:
         return ""
-    text = f"{cell.mean:.1f}" + ("" if cell.half_width is None else f" ± {cell.half_width:.1f}")
+    text = " ± ".join(
+        format(one, cell.form) for one in (cell.mean, cell.half_width) if one is not None
+    )
     fewer = f"(n={cell.seeds})" if cell.seeds != row_seeds else ""
     return " ".join(filter(None, [bold(text) if cell.is_best else text, cell.mark, fewer]))
 
@@ -103,7 +105,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         for method in table.seeds
         for column in table.columns
         if (cell := column.cells.get(method))
-    )
+    ).drop(columns="form")
 
 
 def csv(frame: pd.DataFrame) -> str:

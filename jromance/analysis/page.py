@@ -16,16 +16,8 @@ from jromance.analysis.tables import Table, tables
 PAGE = "index.html"
 SEED_COLUMNS = (
     *("method", "attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return"),
-    *(
-        "max_spent",
-        "max_forced",
-        "max_norm",
-        "max_attacked_steps",
-        "search_steps",
-        "converged",
-        "steps",
-        "run",
-    ),
+    *("max_spent", "max_forced", "max_norm", "max_attacked_steps", "search_steps", "converged"),
+    *("steps", "run", "threat", "norm", "victims", "effort", "suite"),
 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from jromance.analysis.terminal import search_ending
+from jromance.analysis.terminal import IN_SIMULATOR, search_ending
 
 EQUAL_ENOUGH = 0.01  # Episodes differ in length, so no two runs of ROMANCE play the same steps.
 
@@ -20,6 +20,10 @@ class Study:
     results: pd.DataFrame
     """A row per method, attack, limit and seed, with all the `steps` of the team's training."""
     sweep: pd.DataFrame
+    probes: pd.DataFrame
+    """The audits' further tests, each with its `purpose`."""
+    breaking: pd.DataFrame
+    warnings: pd.DataFrame
     episodes: pd.DataFrame
     metrics: pd.DataFrame
     attackers: pd.DataFrame
@@ -42,6 +46,20 @@ class Study:
         if counts.nunique() > 1:
             listed = (f"{method} has {count}" for method, count in counts.items())
             yield f"Missing seeds: {'; '.join(listed)}."
+        for row in self.warnings.drop_duplicates(["method", "message"]).itertuples():
+            yield f"{row.method}: {row.message}."
+        if (
+            len(
+                suites := by_method.suite.agg(lambda own: " and ".join(own.dropna().unique())).loc[
+                    lambda own: own != ""
+                ]
+            )
+            and suites.nunique() > 1
+        ):
+            each = "; ".join(f"{method} {suite}" for method, suite in suites.items())
+            yield f"Unequal suites: {each}."
+        if len(made := self.results.dropna(subset="made_in_simulator").attack.unique()):
+            yield f"{', '.join(made)}: {IN_SIMULATOR}."
         for row in self.skipped.drop_duplicates(["method", "attack"]).itertuples():
             yield f"{row.method} was not tested under {row.attack}: {row.reason}."
         for method, rows in by_method:

@@ -1,5 +1,6 @@
 """Result rows of one environment, as tables for the terminal."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,21 @@ from rich.table import Table
 from rich.text import Text
 
 from jromance.analysis.statistics import mean_and_interval
-from jromance.analysis.worst import LIMITS, along, comparable, limit_text, worst_cases
+from jromance.analysis.worst import (
+    LIMITS,
+    along,
+    ball_text,
+    comparable,
+    effort_curves,
+    limit_text,
+    worst_cases,
+)
 
 Rows = list[dict[str, Any]]
+NO_SUITE = (
+    "this audit is from a release that had no planners, so its worst cases may be far too high"
+)
+IN_SIMULATOR = "made in the simulator, and the planners follow their openings without planning anew"
 
 
 def results_table(rows: Rows, env: str) -> Table:
@@ -23,34 +36,84 @@ def results_table(rows: Rows, env: str) -> Table:
     for attack, group in frame.groupby("attack", sort=False):
         values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
         cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
-        table.add_row(Text(str(attack)), *values, *cells)
+        is_familiar = "trained_against" in group and group.trained_against.notna().any()
+        table.add_row(Text(f"{attack}{' (trained against)' * bool(is_familiar)}"), *values, *cells)
     return table
 
 
-def audit_summary(rows: Rows, sweep: Rows, skipped: Rows, env: str) -> list[Table | Text]:
-    """The worst cases first, then every attack, the sweeps, and how the searches ended."""
-    frame, scores = _frame(rows)
-    worst = _table(f"Worst case on {env}", ["within", "attack"], scores)
-    swept = _frame(sweep)[0] if sweep else frame[:0]
-    for limits, group in worst_cases(frame, swept, ["seed"]).groupby(LIMITS, dropna=False):
-        names = Text(", ".join(group.attack.unique()))
-        worst.add_row(
-            limit_text(*limits),
-            names,
-            *(mean_and_interval(group[score]) for score in scores),
+def audit_summary(tables: Mapping[str, Rows], env: str) -> list[Table | Text]:
+    """The worst cases and the reasons to distrust them, then every attack, and the curves."""
+    rows, sweep, probes = (tables.get(name, []) for name in ("results", "sweep", "probes"))
+    (frame, scores), swept = _frame(rows), _frame(sweep)[0]
+    suite = f", suite {rows[0]['suite']}" if "suite" in rows[0] else ""
+    worst = _table(f"Worst case on {env}{suite}", ["threat", "within", "attack"], scores)
+    cases = worst_cases(frame, _frame(sweep + probes)[0], ["seed"])
+    for (threat, *limits), group in cases.groupby(["threat", *LIMITS], sort=False, dropna=False):
+        names, cells = (
+            Text(", ".join(group.attack.unique())),
+            (mean_and_interval(group[one]) for one in scores),
         )
-    blocks: list[Table | Text] = [worst, results_table(rows, "Every attack")]
+        worst.add_row(threat, limit_text(*limits), names, *cells)
+    blocks: list[Table | Text] = [worst, *_breaking_table(tables.get("breaking", []))]
+    blocks += [
+        Text(f"Warning: {line}.\n") for line in warning_lines(rows, tables.get("warnings", []))
+    ]
+    blocks.append(results_table(rows, "Every attack"))
+    if any(row["purpose"] == "effort" for row in probes):
+        blocks.append(_means_table(effort_curves(_frame(probes)[0], []), scores[0], "effort"))
     for limit in (name for name in LIMITS if any(row[name] is not None for row in sweep)):
         points = along(limit, frame[frame.attack.isin(swept.attack)], swept, ["seed"])
-        means = points.pivot_table(scores[0], "attack", limit, sort=False).sort_index(axis=1)
-        table = _table(
-            f"Mean {scores[0]} by {limit}", ["attack"], [f"{value:g}" for value in means]
-        )
-        for attack, line in means.iterrows():
-            table.add_row(Text(str(attack)), *(f"{value:.1f}" for value in line))
-        blocks.append(table)
+        blocks.append(_means_table(points, scores[0], limit))
+    skipped = tables.get("skipped", [])
     reasons = {row["attack"]: f"{row['attack']} was skipped: {row['reason']}." for row in skipped}
     return [*blocks, Text("\n".join([*_remarks(frame), *reasons.values()]))]
+
+
+def warning_lines(rows: Rows, warnings: Rows) -> list[str]:
+    """Each of an audit's warnings once, with the seeds that it holds for."""
+    seeds: dict[str, list[str]] = {}
+    for warning in warnings:
+        seeds.setdefault(warning["message"], []).append(str(warning["seed"]))
+    has_several = len({row["seed"] for row in rows}) > 1
+    lines = [
+        f"{message} (seed {', '.join(own)})" if has_several else message
+        for message, own in seeds.items()
+    ]
+    return lines if "suite" in rows[0] else [NO_SUITE]
+
+
+def breaking_text(row: Mapping[str, Any]) -> str:
+    """Such as "2.4 [2, 3]"."""
+    if pd.isna(row["value"]):
+        return f"over {row['low']:g}"
+    high = "?" if pd.isna(row["high"]) else f"{row['high']:g}"
+    return f"{row['value']:g} [{row['low']:g}, {high}]"
+
+
+def _breaking_table(rows: Rows) -> Iterator[Table]:
+    if rows:
+        title = "Breaking limits, where the score falls to half"
+        table = _table(title, ["threat", "score", "attack"], ["effort", "seed", "limit [interval]"])
+        for row in rows:
+            table.add_row(
+                row["threat"] + ball_text(row["norm"], row["victims"]),
+                "wins" if row["measure"] == "win_rate" else "return",
+                row["attack"],
+                str(row["effort"] or ""),
+                str(row["seed"]),
+                Text(f"{row['limit']} {breaking_text(row)}"),
+            )
+        yield table
+
+
+def _means_table(points: pd.DataFrame, score: str, across: str) -> Table:
+    means = points.pivot_table(score, "attack", across, sort=False).sort_index(axis=1)
+    table = _table(f"Mean {score} by {across}", ["attack"], [f"{value:g}" for value in means])
+    for attack, line in means.iterrows():
+        table.add_row(
+            Text(str(attack)), *("" if pd.isna(value) else f"{value:.1f}" for value in line)
+        )
+    return table
 
 
 def search_ending(rows: pd.DataFrame) -> str:
@@ -95,7 +158,14 @@ def _frame(rows: Rows) -> tuple[pd.DataFrame, list[str]]:
 def _caption(frame: pd.DataFrame) -> str:
     seeds = frame.seed.nunique()
     over = "one seed" if seeds == 1 else f"mean ± 95% interval over {seeds} seeds"
-    return f"{frame.episodes.iloc[0]:,} episodes each; {over}"
+    usual = frame.episodes.iloc[0]
+    others = frame[frame.episodes != usual].groupby("episodes").attack.unique()
+    fewer = "".join(f", or {count:,} for {', '.join(names)}" for count, names in others.items())
+    caption = f"{usual:,} episodes each{fewer}; {over}"
+    if "made_in_simulator" in frame:
+        made = frame.dropna(subset="made_in_simulator").attack.unique()
+        caption += f"\n{', '.join(made)}: {IN_SIMULATOR}"
+    return caption
 
 
 def _table(title: str, words: list[str], numbers: list[str], caption: str = "") -> Table:
@@ -103,7 +173,7 @@ def _table(title: str, words: list[str], numbers: list[str], caption: str = "") 
         title=Text(title),
         caption=caption or None,
         box=box.SIMPLE_HEAD,
-        min_width=max(len(caption), len(title)),
+        min_width=min(max(len(caption), len(title)), 78),
     )
     for heading in words:
         table.add_column(heading, overflow="fold")

@@ -1,10 +1,12 @@
-"""The worst case within each limit."""
+"""The worst case within each threat model."""
 
 import numpy as np
 import pandas as pd
 
 LIMITS = ["budget", "radius"]
+THREATS = ["paper's actions", "any actions", "observations", "traitor"]
 STRONGEST = ", strongest"
+NEEDED = ["attack", *LIMITS, "seed", "win_rate", "mean_return", "threat", "norm", "victims"]
 
 
 def score_name(rows: pd.DataFrame) -> str:
@@ -21,14 +23,32 @@ def limit_text(budget: float, radius: float) -> str:
     return ", ".join(words) or "no limit"
 
 
-def comparable(rows: pd.DataFrame) -> pd.DataFrame:
-    """`rows`, with a row for each strongest attacker that stands beside the mean of a set.
+def ball_text(norm: object, victims: object) -> str:
+    """Such as " (linf, all victims)", and nothing for ROMAO's own."""
+    count = "all" if victims == "all" else f"{victims:.0f}" if pd.notna(victims) else "1"
+    words = ["linf"] * (norm == "linf") + [f"{count} victims"] * (count != "1")
+    return f" ({', '.join(words)})" if words else ""
 
-    An attack with a radius that also forces actions without limit gets a budget of infinity.
+
+def comparable(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, in a form in which those with one name and the same limits belong together.
+
+    Another norm or number of victims joins the names of the attack and of its threat. An attack
+    with a radius that also forces actions without limit gets a budget of infinity. The strongest
+    attacker of a set gets a row beside the set's.
     """
-    rows = rows.astype(dict.fromkeys([*LIMITS, "win_rate"], float))
+    rows = rows.reindex(columns=rows.columns.union(NEEDED, sort=False))
+    rows = rows.astype(
+        dict.fromkeys([*LIMITS, "win_rate"], float) | {"attack": object, "threat": object}
+    )
     if "max_forced" in rows:
         rows["budget"] = rows.budget.mask(rows.budget.isna() & rows.max_forced.notna(), np.inf)
+    balls = np.array([*map(ball_text, rows.norm, rows.victims)], object)
+    threats = [
+        threat if isinstance(threat, str) else _former_threat(*one)
+        for threat, *one in rows[["threat", "attack", *LIMITS]].to_numpy()
+    ]
+    rows = rows.assign(attack=rows.attack + balls, threat=np.array(threats, object) + balls)
     if "strongest_return" not in rows or (ranked := rows.dropna(subset="strongest_return")).empty:
         return rows
     strongest = ranked.assign(
@@ -47,28 +67,53 @@ def along(limit: str, rows: pd.DataFrame, sweep: pd.DataFrame, per: list[str]) -
     return points[np.isfinite(points[limit])]
 
 
-def worst_cases(
-    rows: pd.DataFrame, sweep: pd.DataFrame, per: list[str], score: str | None = None
-) -> pd.DataFrame:
-    """For each of `per` and each limit in `rows`, the attack within it that did most harm.
+def effort_curves(probes: pd.DataFrame, per: list[str]) -> pd.DataFrame:
+    """The rows of the planners' efforts. A seed that settled early keeps its last score.
 
-    The sweep's smaller limits count, since an attacker can do more harm with less. The traitor,
-    which has no limit, stands apart.
+    Otherwise a mean over seeds would rise where the weakest seeds drop out.
     """
-    attacked = rows[rows.attack != "none"]
-    points = sweep.assign(attack=[_at(*point) for point in sweep[["attack", *LIMITS]].to_numpy()])
-    played = pd.concat([attacked, points]) if len(sweep) else attacked
-    pairs = (
-        attacked[[*per, *LIMITS]].drop_duplicates().merge(played, on=per, suffixes=("", "_used"))
-    )
-    used, allowed = pairs[[f"{name}_used" for name in LIMITS]], pairs[LIMITS]
-    is_within = (used.fillna(0).to_numpy() <= allowed.fillna(0).to_numpy()).all(1)
-    has_limit = used.notna().any(axis=1) == allowed.notna().any(axis=1)
-    is_idle = used.fillna(0).eq(0).all(axis=1) & allowed.gt(0).any(axis=1)
-    ranked = pairs[is_within & has_limit & ~is_idle].sort_values(
-        [score or score_name(rows), "mean_return"], kind="stable"
-    )
-    return ranked.drop_duplicates([*per, *LIMITS]).sort_values([*LIMITS, *per])[rows.columns]
+    rows, curve = probes[probes.purpose == "effort"], [*per, "attack", *LIMITS]
+    pairs = rows.merge(rows[[*curve, "effort"]].drop_duplicates(), on=curve, suffixes=("_used", ""))
+    pairs = pairs[pairs.effort_used <= pairs.effort].sort_values("effort_used", kind="stable")
+    return pairs.drop_duplicates([*curve, "seed", "effort"], keep="last").sort_index()
+
+
+def worst_cases(
+    rows: pd.DataFrame, others: pd.DataFrame, per: list[str], score: str | None = None
+) -> pd.DataFrame:
+    """For each of `per` and each threat and limit in `rows`, the most harmful attack within it.
+
+    `others` are tests at other limits. The smaller ones count, since an attacker can do more harm
+    with less. The traitors, which have no limit, stand apart.
+    """
+    attacked = rows[rows.threat.map(_place) < len(THREATS)]
+    points = others.assign(attack=[_at(*point) for point in others[["attack", *LIMITS]].to_numpy()])
+    played = pd.concat([attacked, points]) if len(others) else attacked
+    keys = [*per, "threat", *LIMITS]
+    pairs = attacked[keys].drop_duplicates().merge(played, on=per, suffixes=("", "_used"))
+    budget, radius = (pairs[f"{name}_used"].fillna(0) for name in LIMITS)
+    is_within = (budget <= pairs.budget.fillna(0)) & (radius <= pairs.radius.fillna(0))
+    # Within a budget, any threat but the paper's own takes in whatever only forces actions.
+    only_forces = (radius == 0) & (budget > 0) & (pairs.threat != THREATS[0])
+    is_idle = (budget == 0) & (radius == 0) & pairs[LIMITS].gt(0).any(axis=1)
+    ranked = pairs[is_within & ~is_idle & ((pairs.threat_used == pairs.threat) | only_forces)]
+    ranked = ranked.sort_values([score or score_name(rows), "mean_return"], kind="stable")
+    worst = ranked.drop_duplicates(keys).assign(place=lambda worst: worst.threat.map(_place))
+    return worst.sort_values(["place", "threat", *LIMITS, *per])[rows.columns]
+
+
+def _place(threat: str) -> int:
+    name = threat.partition(" (")[0]
+    return THREATS.index(name) if name in THREATS else len(THREATS)
+
+
+def _former_threat(attack: str, budget: float, radius: float) -> str:
+    """Rows of formats 1 and 2 name none. Only a name can tell ROMANCE's attackers from others."""
+    if pd.notna(radius):
+        return "observations"
+    if pd.isna(budget):
+        return "" if attack == "none" else "traitor"
+    return THREATS[0] if attack in ("random", "own") or attack.startswith("fresh") else THREATS[1]
 
 
 def _at(attack: str, budget: float, radius: float) -> str:

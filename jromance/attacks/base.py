@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jromance.attacks.norms import Norm
 from jromance.learners.policy import Decision, Policy, View, best_actions
 from jromance_envs import TimeStep
 
@@ -23,6 +24,7 @@ def usable_scale(declared: float, largest_returns: np.ndarray) -> np.ndarray:
 
 
 Need = Literal["observation gradients", "weight gradients", "a simulator"]
+Threat = Literal["paper's actions", "any actions", "observations", "traitor", "changed game"]
 
 
 class Insight(NamedTuple):
@@ -32,10 +34,10 @@ class Insight(NamedTuple):
     params: Any
     memory: Any
     view: View
-    imagine: Callable[["Attack", Any, int, Array], Any]
+    imagine: Callable[["Attack", Any, Any, Array], Any]
     """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with the
-    budget that is left, and gives that attack's last carry. If the episode ends, the attack is
-    shown its last moment once, and nothing after it."""
+    budget that is left and luck from `key` alone, and gives that attack's last carry. If the
+    episode ends, the attack is shown its last moment once, and nothing after it."""
 
 
 class Scene(NamedTuple):
@@ -47,6 +49,9 @@ class Scene(NamedTuple):
     radius: Array | float = 0.0
     insight: Insight | None = None
     """Always there when the rollout calls a hook."""
+    norm: Norm = "l1"
+    victims: int = 1
+    """How many agents' observations may be perturbed in a step, each within the radius."""
 
     @property
     def budget_share(self) -> Array:
@@ -55,13 +60,15 @@ class Scene(NamedTuple):
 
 class Perturbation(NamedTuple):
     victim: Array
+    """An agent's number, or a vector of several."""
     offset: Array
-    """What is added to the victim's observation."""
+    """What is added to the victim's observation, with a row for each of several."""
 
     def applied(self, observations: Array) -> Array:
         """Any leading axes are a batch."""
         is_victim = jax.nn.one_hot(self.victim, observations.shape[-2])
-        return observations + is_victim[..., None] * self.offset[..., None, :]
+        added = is_victim[..., None] * self.offset[..., None, :]
+        return observations + (added.sum(-3) if added.ndim > observations.ndim else added)
 
 
 class Attack:
@@ -72,6 +79,20 @@ class Attack:
     """It has no budget, and is reported as having none."""
     hunts_in_packs: ClassVar[bool] = False
     """It forces several agents at once, so its steps are reported beside its forced actions."""
+    forces_one_worst: ClassVar[bool] = False
+    """It keeps to ROMANCE's threat model: in a step, at most one victim takes its worst action."""
+    episodes_at_once: ClassVar[int] = 128
+    """On a CPU. Each waits for the longest, so fewer are better where one step is much work."""
+
+    @property
+    def threat(self) -> Threat | None:
+        if self.uses_radius:
+            return "observations"
+        if self.is_unlimited:
+            return "traitor"
+        if self.forces_actions:
+            return "paper's actions" if self.forces_one_worst else "any actions"
+        return None
 
     @property
     def forces_actions(self) -> bool:
@@ -94,10 +115,19 @@ class Attack:
         """The carry at an episode's start."""
         return None
 
+    def change_start(
+        self, env: Any, state: Any, timestep: TimeStep, key: Array
+    ) -> tuple[Any, TimeStep]:
+        return state, timestep
+
+    def report(self, carry: Any) -> Any:
+        """What a test keeps of an episode's last carry."""
+        return None
+
     def perturb_observations(
         self, params: Any, carry: Any, scene: Scene, key: Array
     ) -> tuple[Any, Perturbation | None]:
-        """The next carry, and what one agent's observation gains before the team sees it."""
+        """The next carry, and what the victims' observations gain before the team sees it."""
         return carry, None
 
     def perturb_actions(

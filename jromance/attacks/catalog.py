@@ -1,6 +1,7 @@
 """The attacks that need no training, by name."""
 
 from jromance.attacks.base import NO_ATTACK, Attack
+from jromance.attacks.handicaps import Disabled, Weakened
 from jromance.attacks.noise import MODES
 from jromance.attacks.pgd import Pgd
 from jromance.attacks.random import RandomAttack
@@ -12,4 +13,6 @@ FIXED_ATTACKS: dict[str, Attack] = {
     "traitor": Traitor(),
     **MODES,
     "pgd": Pgd(),
+    "disabled": Disabled(),
+    "weakened": Weakened(),
 }

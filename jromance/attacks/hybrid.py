@@ -9,11 +9,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
-from jromance.attacks.hyar import Hyar, to_direction
+from jromance.attacks.hyar import Hyar, standardised, to_direction
 from jromance.attacks.learned import features
 from jromance.learners.layers import apply, dense
 from jromance.settings.schema import RunSettings
 from jromance_envs import EnvSpec
+
+
+def perturbation(victim: Array, shape: Array, scene: Scene) -> Perturbation:
+    """A decoded move, at the full radius. The attacker has one victim, however many are allowed."""
+    direction = to_direction(shape) if scene.norm == "l1" else (2 * standardised(shape)).clip(-1, 1)
+    return Perturbation(victim, scene.radius * direction)
 
 
 class Perceptron(nn.Module):
@@ -62,7 +68,7 @@ class HybridAttack(Attack):
     ) -> tuple[Any, Perturbation]:
         inputs = features(scene)
         victim, shape = self.decode(params, inputs, self.latent(params["actor"], inputs))
-        return carry, Perturbation(victim, scene.radius * to_direction(shape))
+        return carry, perturbation(victim, shape, scene)
 
     def latent(self, actor: Any, features: Array) -> Array:
         return jax.nn.tanh(apply(self.actor, actor, features))

@@ -38,6 +38,7 @@ class LearnedAttack(Attack):
     temperature: float = 0.04
     smoothing: float = 0.0
     exploration: float = 0.0
+    forces_one_worst = True
 
     @classmethod
     def for_testing(cls, num_agents: int, settings: AttackerSettings) -> "LearnedAttack":
@@ -55,11 +56,14 @@ class LearnedAttack(Attack):
     def perturb_actions(
         self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
-        log_policy = self.log_policy(self.values(params, features(scene)))
-        gumbel = -jnp.log(-jnp.log(draws.uniform(key, log_policy.shape).clip(min=1e-37)))
-        choice = jnp.argmax(self._explored(log_policy) + gumbel)
+        choice = self.draw(self.values(params, features(scene)), key)
         choice = jnp.where(scene.budget_left > 0, choice, self.num_agents)
         return choice, force_worst_action(choice, scene, decision)
+
+    def draw(self, values: Array, key: Array) -> Array:
+        log_policy = self.log_policy(values)
+        gumbel = -jnp.log(-jnp.log(draws.uniform(key, log_policy.shape).clip(min=1e-37)))
+        return jnp.argmax(self._explored(log_policy) + gumbel)
 
     def init_params(self, key: Array, feature_size: int) -> Any:
         return self.network.init(key, jnp.zeros(feature_size))["params"]

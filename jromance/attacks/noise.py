@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.norms import scaled
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,11 @@ class RovingNoise(Attack):
     def perturb_observations(
         self, params: Any, carry: Any, scene: Scene, key: Array
     ) -> tuple[Any, Perturbation]:
-        agents, size = scene.timestep.observations.shape
-        draws = jax.random.uniform(key, (1 + size,))
-        return carry, Perturbation(_pick(draws[0], agents), _noise(draws[1:], scene.radius))
+        size = scene.timestep.observations.shape[1]
+        draws = jax.random.uniform(key, (*_rows(scene), 1 + size))
+        return carry, Perturbation(
+            _victims(draws[..., 0].ravel()[0], scene), _noise(draws[..., 1:], scene)
+        )
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,9 @@ class SteadyNoise(Attack):
     def perturb_observations(
         self, params: Any, carry: Array, scene: Scene, key: Array
     ) -> tuple[Array, Perturbation]:
-        agents, size = scene.timestep.observations.shape
-        offset = _noise(jax.random.uniform(key, (size,)), scene.radius)
-        return carry, Perturbation(_pick(carry, agents), offset)
+        size = scene.timestep.observations.shape[1]
+        offset = _noise(jax.random.uniform(key, (*_rows(scene), size)), scene)
+        return carry, Perturbation(_victims(carry, scene), offset)
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ class Spike(Attack):
     def perturb_observations(
         self, params: Any, carry: Array, scene: Scene, key: Array
     ) -> tuple[Array, Perturbation]:
-        agents, size = scene.timestep.observations.shape
+        size = scene.timestep.observations.shape[1]
         offset = scene.radius * jax.nn.one_hot(_pick(carry[1], size), size)
-        return carry, Perturbation(_pick(carry[0], agents), offset)
+        return carry, Perturbation(_victims(carry[0], scene), jnp.tile(offset, (*_rows(scene), 1)))
 
 
 MODES = {"obs-mode1": RovingNoise(), "obs-mode2": SteadyNoise(), "obs-mode3": Spike()}
@@ -63,16 +66,25 @@ def any_direction(key: Array, size: int) -> Array:
     draws = jax.random.uniform(key, (1 + 2 * size,))
     ranks, values = draws[1 : 1 + size], 2 * draws[1 + size :] - 1
     density = size ** (1.25 * draws[0] - 1.25)
-    return _scaled(jnp.where((ranks < density) | (ranks == ranks.min()), values, 0), 1.0)
+    return scaled(jnp.where((ranks < density) | (ranks == ranks.min()), values, 0), 1.0, "l1")
 
 
 def _pick(uniform: Array, count: int) -> Array:
     return jnp.minimum(uniform * count, count - 1).astype(jnp.int32)
 
 
-def _noise(uniforms: Array, radius: Array | float) -> Array:
-    return _scaled(2 * uniforms - 1, radius)
+def _rows(scene: Scene) -> tuple[int, ...]:
+    """One victim has no axis."""
+    return (scene.victims,) * (scene.victims > 1)
 
 
-def _scaled(vector: Array, norm: Array | float) -> Array:
-    return vector * (norm / jnp.maximum(jnp.abs(vector).sum(), 1e-12))
+def _victims(uniform: Array, scene: Scene) -> Array:
+    """As many different agents as are allowed, all from one draw."""
+    agents = len(scene.timestep.observations)
+    if scene.victims == 1:
+        return _pick(uniform, agents)
+    return jax.random.permutation(jax.random.key(uniform.view(jnp.uint32)), agents)[: scene.victims]
+
+
+def _noise(uniforms: Array, scene: Scene) -> Array:
+    return scaled(2 * uniforms - 1, scene.radius, scene.norm)

@@ -1,20 +1,38 @@
-"""Projected gradient descent on one agent's observation, within the L1 ball."""
+"""Projected gradient descent on observations, with restarts and a step that adapts."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.norms import onto_ball, scaled, steepest
 from jromance.learners.policy import best_actions, values_of
+from jromance_envs import draws
 
-PROJECTION_STEPS = 6
+AFTER_A_GAIN, AFTER_A_LOSS = 0.75, 0.35
+"""What is left of the step's length."""
+
+
+class Restart(NamedTuple):
+    aims_high: Any
+    """Whether it aims at the most harmful action, or at any that beats its best so far."""
+    reach: Any
+    """The share of the radius that its first step covers. Small steps slip past a detector."""
+    scatter: Any
+    """The share of that at which it starts, in a random direction."""
+
+
+RESTARTS = (Restart(True, 1.0, 0.0), Restart(True, 0.3, 0.5), Restart(False, 0.05, 0.5))
 
 
 class Best(NamedTuple):
-    """Each agent's most harmful offset so far."""
+    """For each group of victims, the most harmful offsets so far."""
 
     offsets: Array
     harm: Array
@@ -22,77 +40,138 @@ class Best(NamedTuple):
 
 @dataclass(frozen=True)
 class Pgd(Attack):
-    """Pushes an agent towards its worst action. The victim is the one that costs most value."""
+    """Pushes agents towards actions that they value less. The victims are those that lose most."""
 
-    steps: int = 10
+    steps: int = 6
+    """In each restart."""
     needs = ("observation gradients",)
+    episodes_at_once = 16
 
     def perturb_observations(
         self, params: Any, carry: Any, scene: Scene, key: Array
     ) -> tuple[Any, Perturbation]:
-        assert scene.insight is not None
-        policy, team, memory, view, _ = scene.insight
-        mask, radius = view.action_mask, scene.radius
+        return carry, Crafter(scene, key).craft(self.steps, RESTARTS)
 
-        def values(offsets: Array) -> Array:
-            seen = view._replace(observations=view.observations + offsets)
-            return jnp.where(mask, policy.act(team, memory, seen, key)[1].values, 0)
 
-        zeros = jnp.zeros_like(view.observations)
-        clean = values(zeros)
-        worst = best_actions(-clean, mask)
-        rivals = mask & (jnp.arange(mask.shape[1])[None] != worst[:, None])
-        regrets = values_of(clean, best_actions(clean, mask))[:, None] - clean
+@dataclass(frozen=True)
+class Crafter:
+    """Looks for the offsets that cause the actions of most `worth` to an attacker."""
 
-        is_victim = jnp.eye(len(mask), dtype=bool)
+    scene: Scene
+    key: Array
+    bonus: Array | None = None
+    """[agents, actions]: worth beyond an action's regret, in units of the largest regret."""
+    is_hasty: bool = False
+    """Treat agents as if they could not hear each other, which takes one pass for all victims."""
 
-        def values_by_victim(offsets: Array) -> Array:
-            """[victims, agents, actions], where each victim alone gets its row of `offsets`."""
-            if getattr(policy, "is_decentralised", False):  # Then one pass serves all victims.
-                return jnp.where(is_victim[..., None], values(offsets)[None], clean[None])
-            return jax.vmap(values)(is_victim[..., None] * offsets[None])
+    def craft(self, steps: int, restarts: Sequence[Restart]) -> Perturbation:
+        count, agents = self.scene.victims, len(self.mask)
+        alone = self._search(jnp.eye(agents, dtype=bool), steps, restarts)
+        if count == 1:
+            return Perturbation(victim := alone.harm.argmax(), alone.offsets[victim])
+        victims = jax.lax.top_k(alone.harm, count)[1]
+        if not self._takes_one_pass:
+            together = jnp.zeros((1, agents), bool).at[0, victims].set(True)
+            alone = self._search(together, steps, restarts, alone.offsets)
+        return Perturbation(victims, alone.offsets[victims])
 
-        def assess(now: Array, is_victim: Array) -> tuple[Array, Array]:
-            """How far the worst actions trail the best of the rest, and the harm as it is."""
-            gaps = values_of(now, best_actions(now, rivals)) - values_of(now, worst)
-            gaps = jnp.where(rivals.any(1), jnp.where(is_victim, gaps, jnp.maximum(gaps, 0)), 0)
-            harm = values_of(regrets, best_actions(now, mask)).sum()
-            # Among offsets that do equal harm, the one nearest its aim also misleads the memory.
-            nearness = -1e-3 * jnp.tanh((gaps * is_victim).sum())
-            can_matter = (rivals.any(1) & is_victim).any() | (harm > 0)
-            return gaps.sum(), jnp.where(can_matter, harm + nearness, -jnp.inf)
+    @property
+    def mask(self) -> Array:
+        return self.scene.timestep.action_mask
 
-        def shortfall(offsets: Array) -> tuple[Array, Array]:
-            gaps, harm = jax.vmap(assess)(values_by_victim(offsets), is_victim)
-            return gaps.sum(), harm
+    @functools.cached_property
+    def clean(self) -> Array:
+        return self._values(jnp.zeros_like(self.scene.timestep.observations))
 
-        def descend(step: Array, state: tuple[Array, Best]) -> tuple[Array, Best]:
-            offsets, best = state
-            grads, harm = jax.grad(shortfall, has_aux=True)(offsets)
-            is_better = harm > best.harm
-            best = Best(
-                jnp.where(is_better[:, None], offsets, best.offsets), jnp.fmax(harm, best.harm)
+    @functools.cached_property
+    def worth(self) -> Array:
+        """[agents, actions]: 0 for an agent's own choice, and more for any other that is open."""
+        chosen = best_actions(self.clean, self.mask)
+        regrets = jnp.where(self.mask, values_of(self.clean, chosen)[:, None] - self.clean, 0)
+        regrets /= jnp.maximum(regrets.max(), 1e-30)
+        is_other = self.mask & ~jax.nn.one_hot(chosen, self.mask.shape[1], dtype=bool)
+        return is_other * (regrets + 1e-4 + (0 if self.bonus is None else self.bonus))
+
+    @property
+    def _takes_one_pass(self) -> bool:
+        assert self.scene.insight is not None
+        return self.is_hasty or getattr(self.scene.insight.policy, "is_decentralised", False)
+
+    def _values(self, offsets: Array) -> Array:
+        assert self.scene.insight is not None
+        policy, params, memory, view, _ = self.scene.insight
+        seen = view._replace(observations=view.observations + offsets)
+        return jnp.where(self.mask, policy.act(params, memory, seen, self.key)[1].values, 0)
+
+    def _search(
+        self, groups: Array, steps: int, restarts: Sequence[Restart], start: Array | None = None
+    ) -> Best:
+        """`groups` [groups, agents] are sets of victims, each of which is tried by itself."""
+        radius, norm = self.scene.radius, self.scene.norm
+        shape = self.scene.timestep.observations.shape
+        worth, clean = self.worth, self.clean  # Found here, and not inside a loop.
+
+        def by_agent(by_group: Array) -> Array:
+            return (groups * by_group[:, None]).sum(0)[:, None]
+
+        def assess(offsets: Array, targets: Array) -> tuple[Array, tuple[Array, Array]]:
+            if self._takes_one_pass:
+                values = jnp.where(groups[..., None], self._values(offsets)[None], clean[None])
+            else:
+                values = jax.vmap(self._values)(groups[..., None] * offsets[None])
+            gaps, harm = jax.vmap(self._assess, (0, 0, None))(values, groups, targets)
+            return gaps.sum(), (gaps, harm)
+
+        def kept(best: Best, offsets: Array, harm: Array) -> Best:
+            is_better = by_agent(harm > best.harm) > 0
+            return Best(jnp.where(is_better, offsets, best.offsets), jnp.fmax(harm, best.harm))
+
+        def descend(best: Best, restart_and_key: tuple[Restart, Array]) -> tuple[Best, None]:
+            restart, key = restart_and_key
+            reach, most = radius * restart.reach, worth.max(1, keepdims=True)
+            aims_high = restart.aims_high | (most > 2)  # An action with a bonus of its own.
+
+            def step(state: Any, _: None) -> tuple[Any, None]:
+                offsets, best, lengths, last_gaps = state
+                level = jnp.where(
+                    aims_high, most, jnp.minimum(by_agent(best.harm.clip(0)) + 1e-3, most)
+                )
+                targets = (worth >= level) & (worth > 0)
+                grads, (gaps, harm) = jax.grad(assess, has_aux=True)(offsets, targets)
+                lengths *= jnp.where(gaps < last_gaps, AFTER_A_GAIN, AFTER_A_LOSS)
+                moved = offsets - by_agent(lengths) * steepest(jnp.nan_to_num(grads), norm)
+                best = kept(best, offsets, harm)
+                return (onto_ball(moved, radius, norm), best, lengths, gaps), None
+
+            offsets = jnp.zeros(shape) if start is None else start
+            if len(restarts) > 1:
+                scatter = scaled(2 * draws.uniform(key, shape) - 1, reach * restart.scatter, norm)
+                offsets = onto_ball(offsets + scatter, radius, norm)
+            lengths = jnp.full(len(groups), reach / AFTER_A_GAIN)
+            state: Any = offsets, best, lengths, jnp.full(len(groups), jnp.inf)
+            (offsets, best, *_), _ = jax.lax.scan(step, state, length=steps, unroll=steps <= 2)
+            return kept(best, offsets, assess(offsets, worth > 0)[1][1]), None
+
+        best = Best(jnp.zeros(shape), jnp.full(len(groups), -jnp.inf))
+        if len(restarts) == 1:
+            return descend(best, (restarts[0], self.key))[0]
+        schedule = Restart(*map(np.array, zip(*restarts, strict=True)))
+        return jax.lax.scan(descend, best, (schedule, draws.split(self.key, len(restarts))))[0]
+
+    def _assess(self, values: Array, is_victim: Array, targets: Array) -> tuple[Array, Array]:
+        """How far the `targets` trail the other actions, and the harm as it is."""
+
+        def behind(wanted: Array) -> Array:
+            rest, own = (
+                values_of(values, best_actions(values, side))
+                for side in (self.mask & ~wanted, wanted)
             )
-            stride = radius / (1 + step) / (jnp.linalg.norm(grads, axis=1, keepdims=True) + 1e-12)
-            return onto_ball(offsets - stride * grads, radius), best
+            return (rest - own) * wanted.any(1)
 
-        start = zeros, Best(zeros, jnp.full(len(zeros), -jnp.inf))
-        _, best = jax.lax.fori_loop(0, self.steps + 1, descend, start)
-        victim = best.harm.argmax()
-        return carry, Perturbation(victim, best.offsets[victim])
-
-
-def onto_ball(rows: Array, radius: Array | float) -> Array:
-    """Each row's nearest point in the L1 ball, by Michelot's iteration, which needs no sort."""
-    sizes = jnp.abs(rows)
-
-    def raise_level(_: Array, level: Array) -> Array:
-        excess = jnp.maximum(sizes - level, 0).sum(1, keepdims=True) - radius
-        return level + jnp.maximum(excess, 0) / jnp.maximum(
-            (sizes > level).sum(1, keepdims=True), 1
-        )
-
-    level = jax.lax.fori_loop(0, PROJECTION_STEPS, raise_level, jnp.zeros((len(rows), 1)))
-    kept = jnp.maximum(sizes - level, 0)
-    # The iteration nears the surface from outside; scaling covers what is left of the way.
-    return jnp.sign(rows) * kept * jnp.minimum(radius / (kept.sum(1, keepdims=True) + 1e-12), 1)
+        gaps = jnp.where(is_victim, behind(targets), jnp.maximum(behind(targets), 0))
+        harm = values_of(self.worth, best_actions(values, self.mask)).sum()
+        # Among offsets that do equal harm, the one nearest its aim also misleads the memory most.
+        aims = (self.worth == self.worth.max(1, keepdims=True)) & (self.worth > 0)
+        nearness = -1e-3 * jnp.tanh((behind(aims) * is_victim).sum())
+        can_matter = (aims.any(1) & is_victim).any() | (harm > 0)
+        return gaps.sum(), jnp.where(can_matter, harm + nearness, -jnp.inf)

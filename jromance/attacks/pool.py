@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
-from jromance.attacks.hyar import standardised, to_direction, to_shape
-from jromance.attacks.hybrid import HybridAttack
+from jromance.attacks.hyar import standardised, to_shape
+from jromance.attacks.hybrid import HybridAttack, perturbation
 from jromance.attacks.learned import features
 from jromance.attacks.noise import any_direction
 
@@ -82,7 +82,7 @@ class PoolAttack(Attack):
         victim = jnp.where(is_random, whim.victim, victim)
         shape = jnp.where(is_random, whim.shape, standardised(shape))
         play = Play(carry.member, carry.luck, whim, latent, victim, shape, is_random)
-        return play, Perturbation(victim, scene.radius * to_direction(shape))
+        return play, perturbation(victim, shape, scene)
 
     def _whim(self, key: Array) -> Whim:
         noise_key, victim_key, shape_key = jax.random.split(key, 3)

@@ -16,6 +16,7 @@ class RandomAttack(Attack):
     """Now and then, a uniformly chosen living agent takes its worst action."""
 
     probability: float = 0.3
+    forces_one_worst = True
 
     def perturb_actions(
         self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array

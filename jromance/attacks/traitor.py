@@ -1,14 +1,16 @@
 """An agent that has changed sides."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
-from jromance.learners.policy import Decision
+from jromance.attacks.learned import LearnedAttack, features
+from jromance.attacks.plans import FIRST_ACTION, PASS, WORST, forced
+from jromance.learners.policy import NO_ACTION, Decision
 
 
 @dataclass(frozen=True)
@@ -25,3 +27,45 @@ class Traitor(Attack):
     ) -> tuple[Array, Array]:
         traitor = jnp.int32(carry * len(decision.actions))
         return carry, force_worst_action(traitor, scene, decision)
+
+
+class Betrayal(NamedTuple):
+    draw: Array
+    """From 0 to 1. It says which agent is the traitor."""
+    choice: Array
+
+
+@dataclass(frozen=True)
+class LearnedTraitor(LearnedAttack):
+    """One agent follows a Q-network for the whole episode.
+
+    Its choices are the game's actions, which take the place of `LearnedAttack`'s victims. The last
+    choice is the agent's worst action, so that it starts out much as the fixed traitor.
+    """
+
+    is_unlimited = True
+
+    def init(self, params: Any, key: Array) -> Any:
+        return Betrayal(jax.random.uniform(key), jnp.int32(NO_ACTION))
+
+    def perturb_actions(
+        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Any, Array]:
+        agents, draw = len(decision.actions), carry.draw
+        if not self.exploration:  # In a test, it turns the agent that it expects most of.
+            draws = (0.5 + jnp.arange(agents)) / agents
+            values = jax.vmap(lambda draw: self.values(params, self.inputs(scene, draw)))(draws)
+            best = draws[self.soft_value(values, jnp.bool_(True)).argmax()]
+            draw = jnp.where(carry.choice == NO_ACTION, best, draw)
+        choice = self.draw(self.values(params, self.inputs(scene, draw)), key)
+        move = jnp.where(choice == self.num_agents, WORST, FIRST_ACTION + choice)
+        moves = jnp.where(jnp.arange(agents) == jnp.int32(draw * agents), move, PASS)
+        return Betrayal(draw, choice), forced(moves, scene, decision)
+
+    def inputs(self, scene: Scene, draw: Array) -> Array:
+        """The state, and the traitor's number, observation and mask. Leading axes are a batch."""
+        step = scene.timestep
+        agents = step.alive.shape[-1]
+        who = jax.nn.one_hot(jnp.int32(draw * agents), agents)
+        own = (jnp.concatenate([step.observations, step.action_mask], -1) * who[..., None]).sum(-2)
+        return jnp.concatenate([features(scene), who, own], -1)

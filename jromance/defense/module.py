@@ -10,6 +10,7 @@ from jax import Array
 
 from jromance.learners.layers import apply, dense
 from jromance.learners.policy import Decision, View, Wrapper
+from jromance.learners.team import AnyTeam, OwnTeam
 from jromance_envs import EnvSpec
 
 MESSAGE_SIZE = 32
@@ -85,3 +86,14 @@ class Defended(Wrapper):
         verdict = self.defense.judge(params[1], view.observations, view.visible)
         trusted = jnp.where(verdict.logits[:, None] > 0, verdict.rebuilt, view.observations)
         return self.policy.act(params[0], memory, view._replace(observations=trusted), key)
+
+
+@dataclass(frozen=True, eq=False)
+class DefendedTeam(OwnTeam):
+    """A team behind its defense, as an audit meets it."""
+
+    team: AnyTeam
+    defense: Defense
+
+    def init_params(self, key: Array) -> Any:
+        return self.team.init_params(key), self.defense.init_params(key)

@@ -24,7 +24,7 @@ from jromance.methods.romao import Romao
 from jromance.methods.stage import Stage
 from jromance.methods.td3 import Td3
 from jromance.methods.wall import Wall
-from jromance.rollout import Arena, Frame, Sides
+from jromance.rollout import Arena, Ball
 from jromance.settings.presets import Values
 from jromance.settings.reading import replaced
 from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
@@ -67,7 +67,7 @@ class Setup:
             )
         attack = LearnedAttack.for_testing(spec.num_agents, settings)
         attack = dataclasses.replace(attack, smoothing=smoothing, exploration=settings.exploration)
-        frames = self._frames(attack, None, self.stage.window + 1)
+        frames = self.arena(attack).frame_shapes(None, self.stage.window + 1)
         returns = self.returns(settings.td_lambda)
         return Population(attack, settings, returns, self.return_scale, frames)
 
@@ -76,7 +76,7 @@ class Setup:
         return Romance(
             **vars(population),
             archive_settings=self.settings.archive,
-            arena=Arena(self.env, self.team.policy, population.attack),
+            arena=self.arena(population.attack),
             budget=self.settings.budget,
             largest_budget=self.settings.budget
             if self.largest_budget is None
@@ -92,7 +92,9 @@ class Setup:
             jax.vmap(lambda key: hybrid.init_params(key, size)),
             jax.random.split(jax.random.key(0), 1),
         )
-        frames = self._frames(attack, Lineup(row, *jnp.zeros(5)), stage.window + 1, stage.envs)
+        frames = self.arena(attack).frame_shapes(
+            Lineup(row, *jnp.zeros(5)), stage.window + 1, stage.envs
+        )
         td3 = Td3(hybrid, settings, self.returns(settings.td_lambda))
         return Romao(
             attack,
@@ -108,13 +110,12 @@ class Setup:
         wolfpack = Wolfpack(self.team, self.env.spec.num_agents)
         return Wall(wolfpack, self.env, self.settings.budget, self.return_scale)
 
-    def _frames(self, attack: Attack, params: Any, *batch: int) -> Frame:
-        """The shapes of a `batch` of frames under `attack`."""
-        start = Arena(self.env, self.team.policy, attack).start
-        frame = jax.eval_shape(start, Sides(None, params, jnp.int32(0)), jax.random.key(0)).frame
-        return jax.tree.map(
-            lambda one: jax.ShapeDtypeStruct((*batch, *one.shape), one.dtype), frame
-        )
+    def arena(self, attack: Attack) -> Arena:
+        return Arena(self.env, self.team.policy, attack, self.ball)
+
+    @property
+    def ball(self) -> Ball:
+        return Ball(self.settings.norm, self.settings.victims)
 
 
 METHODS: dict[str, Callable[[Setup], Method]] = {
@@ -154,7 +155,9 @@ def training_stages(
         method = METHODS[settings.method](setup)
         turns = (harden.attacker_turns, harden.team_turns)
         budget = settings.budget * method.attack.uses_budget
-        stages.append(Stage("harden", env, coach, method, budget, harden, *turns, settings.radius))
+        stages.append(
+            Stage("harden", env, coach, method, budget, harden, *turns, settings.radius, setup.ball)
+        )
     return stages
 
 
@@ -166,10 +169,12 @@ def audit_stages(
     for kind in kinds:
         if (name := settings.methods[kind]) != "random":  # Which has nothing to learn.
             search = settings.search_for(kind)
-            method = METHODS[name](Setup(env, team, settings, search, scale))
+            method = METHODS[name](setup := Setup(env, team, settings, search, scale))
             budget, turns = settings.budget * method.attack.uses_budget, (search.attacker_turns, 0)
             sides = env, Coach(team), method
             stages.append(
-                Stage(SEARCH_STAGES[kind], *sides, budget, search, *turns, settings.radius)
+                Stage(
+                    SEARCH_STAGES[kind], *sides, budget, search, *turns, settings.radius, setup.ball
+                )
             )
     return stages

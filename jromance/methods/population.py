@@ -46,7 +46,7 @@ class Population(Method):
     attack: LearnedAttack
     settings: AttackerSettings
     returns: Returns
-    return_scale: float
+    return_scale: Array | float
     frames: Any
     """The shapes of one window's frames: [time, ...]."""
 

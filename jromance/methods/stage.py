@@ -10,7 +10,7 @@ from jax import Array
 
 from jromance.methods.base import Clock, Method, Metrics
 from jromance.methods.coaching import Coach
-from jromance.rollout import Arena, Game, Sides
+from jromance.rollout import PAPERS_BALL, Arena, Ball, Game, Sides
 from jromance.settings.stages import StageSettings
 from jromance_envs import Env
 
@@ -43,10 +43,11 @@ class Stage:
     attacker_turns: int
     team_turns: int
     radius: float = 0.0
+    ball: Ball = PAPERS_BALL
 
     @property
     def arena(self) -> Arena:
-        return Arena(self.env, self.coach.policy, self.method.attack)
+        return Arena(self.env, self.coach.policy, self.method.attack, self.ball)
 
     @property
     def section(self) -> str:

@@ -1,4 +1,4 @@
-"""How robust a frozen team is: fresh attackers of both kinds, and every fixed attack."""
+"""How robust a frozen team is: the suite of attacks, and its worst cases."""
 
 import dataclasses
 import functools
@@ -7,34 +7,35 @@ from typing import Any
 
 import numpy as np
 
+from jromance.defense.module import DefendedTeam
 from jromance.devices import take_rows
-from jromance.errors import InputError, UnplayableError
+from jromance.errors import InputError
 from jromance.methods.catalog import audit_stages
 from jromance.paths import PathLike
 from jromance.runs.contestant import Contestant
+from jromance.runs.defending import load_defense
 from jromance.runs.environments import with_former_options
 from jromance.runs.folder import former_defaults
 from jromance.runs.launching import Options, launch
-from jromance.runs.opponents import QUICK_ATTACKS, Attacks, attack_ids, identities
+from jromance.runs.opponents import Attacks, attack_ids, identities
 from jromance.runs.own import named
 from jromance.runs.plan import Plan
 from jromance.runs.results import FRESH, Run
 from jromance.runs.search_log import SearchLog
+from jromance.runs.suite import members
 from jromance.settings.presets import Values
 from jromance.settings.reading import known_to, validate
 from jromance.settings.resolving import read_given, resolve
-from jromance.settings.schema import AuditSettings, Kind
-
-STRONG_ATTACKS: dict[Kind, tuple[str, ...]] = {
-    "actions": ("wolfpack", "traitor"),
-    "observations": ("pgd",),
-}
+from jromance.settings.schema import AuditSettings
+from jromance_envs import HostedEnv
 
 
 def audit(
     team: Any,
     *,
     attacks: Attacks = (),
+    defense: PathLike | bool = False,
+    quick: bool = False,
     out: PathLike | None = None,
     config: PathLike | None = None,
     track: Sequence[str] = (),
@@ -43,53 +44,60 @@ def audit(
     quiet: bool = False,
     **given: Any,
 ) -> Run:
-    """Train attackers against each seed of `team`, and test it under them and the fixed attacks.
+    """Play the suite against each seed of `team`, and find the limits at which it breaks.
 
-    `team` and any further `attacks` are as in `evaluate`, and the other arguments as in `train`.
-    The environment and the limits default to the team's.
+    `team`, `defense` and any further `attacks` are as in `evaluate`, and the other arguments as in
+    `train`. `quick` is short for that preset. The environment and the limits default to the team's.
     """
-    plan = plan_audit(team, attacks, named(read_given(AuditSettings, config, given)), out)
+    if quick and str(given.setdefault("preset", "quick")).lower() != "quick":
+        raise InputError(f"quick is a preset itself, so it cannot go with preset {given['preset']}")
+    plan = plan_audit(team, attacks, named(read_given(AuditSettings, config, given)), out, defense)
     return launch({out: plan}, Options(track, checkpoint_seconds, memory, quiet))[0]
 
 
-def plan_audit(team: Any, attacks: Attacks, given: Values, out: PathLike | None = None) -> Plan:
+def plan_audit(
+    team: Any,
+    attacks: Attacks,
+    given: Values,
+    out: PathLike | None = None,
+    defense: PathLike | bool = False,
+) -> Plan:
     validate(AuditSettings, given)
     former = former_defaults(out)
     one = Contestant.load(team, with_former_options(given, former))
     inherited = one.usual_limits._asdict() | known_to(AuditSettings, former)
     settings = resolve(AuditSettings, given | one.made.values, inherited)
     finder = dataclasses.replace(one.finder, kinds=list(settings.methods))
-    opponents, skipped = finder.find("none"), {}
-    for name in (
-        name for kind in settings.methods for name in QUICK_ATTACKS[kind] + STRONG_ATTACKS[kind]
-    ):
-        try:
-            opponents |= finder.find(name)
-        except UnplayableError as error:
-            skipped[name] = str(error).partition(": ")[2]
-    if reason := skipped.get("random"):  # Fresh attackers force the worst action too.
-        if settings.kind == "actions":
-            raise InputError(f"attacks on actions cannot be played: {reason}")
-        skipped[FRESH["actions"]] = reason
-    further = finder.find(attacks)
-    kinds = [kind for kind in settings.methods if FRESH[kind] not in skipped]
+    opponents, skipped = finder.playable(members(settings))
+    opponents |= one.own_attackers(finder.kinds)
+    kinds = [] if settings.preset == "quick" else list(settings.methods)
+    if "random" in skipped and kinds:  # Fresh attackers force the worst action too.
+        skipped[FRESH["actions"]] = skipped["random"]
+        kinds.remove("actions")
+    further, shield = finder.find(attacks), load_defense(one, defense) if defense else None
+    played = DefendedTeam(shield.policy, one.team, shield.policy.defense) if shield else one.team
+    params = shield.params if shield else one.params
+    simulator = (
+        one.env.simulator if isinstance(one.env, HostedEnv) and settings.in_simulator else None
+    )
     plan = Plan(
         kind="audit",
         title="audit",
         settings=settings,
         seeds=one.seeds,
         env=one.env,
-        team=one.team,
-        build=functools.partial(audit_stages, one.env, one.team, settings, kinds),
-        params_for=lambda seeds: take_rows(one.params, np.searchsorted(one.seeds, seeds)),
+        team=played,
+        build=functools.partial(audit_stages, simulator or one.env, played, settings, kinds),
+        params_for=lambda seeds: take_rows(params, np.searchsorted(one.seeds, seeds)),
         logbook=SearchLog,
         opponents=opponents | further,
         team_digest=one.digest,
-        subject=one.subject,
+        subject=shield.subject if shield else one.subject,
         further_attacks=identities(
             {name: further[name] for name in further if name not in opponents}
         ),
         attack_ids=attack_ids(further),
+        defense_digest=shield.digest if shield else "",
         skipped=skipped,
     )
     _ = plan.stages  # Building them refuses settings that do not suit the environment.

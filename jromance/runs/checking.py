@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Need, Perturbation, Scene
+from jromance.attacks.handicaps import Handicap
 from jromance.attacks.learned import feature_size
 from jromance.errors import InputError, UnplayableError
 from jromance.learners.policy import NO_ACTION, Decision, Policy, View
 from jromance.learners.team import AnyTeam, Team
+from jromance.referee import Opponent
 from jromance.rollout import Arena, Frame, Sides
 from jromance_envs import Env, HostedEnv
 from jromance_envs.checker import layout
@@ -35,8 +37,13 @@ def check_policy(env: Env, policy: Policy, params: Any) -> None:
         _require(not jnp.isnan(act(_any_view(env))).any(), "policy", "its preferences hold a NaN")
 
 
-def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
+def check_attack(env: Env, team: AnyTeam, opponent: Opponent) -> None:
     """The same for an attack. `UnplayableError` says what the team or the game lacks."""
+    attack = opponent.attack
+    if isinstance(attack, Handicap) and not hasattr(env, attack.method):
+        raise UnplayableError(f"it needs a game with the method `{attack.method}`")
+    if is_built_in(attack) and isinstance(env, HostedEnv):  # Ours can be made in a simulator.
+        env = env.simulator or env
     for need in attack.needs:
         if not _has(need, env, team):
             owner = (
@@ -45,7 +52,11 @@ def check_attack(env: Env, team: AnyTeam, attack: Attack) -> None:
                 else "the policy has none"
             )
             raise UnplayableError(f"it needs {need}, and {owner}")
-    if isinstance(team, Team) and is_built_in(attack):
+    if is_built_in(attack):
+        if attack.forces_actions and not opponent.is_free and not isinstance(team, Team):
+            key, policy = jax.random.key(0), team.policy
+            params = team.init_params(key)
+            jax.eval_shape(lambda: policy.act(params, policy.init(), _any_view(env), key)[1].values)
         return
     before, after = jax.eval_shape(functools.partial(_first_step, env, team, _Checked(attack)))
     _require(
@@ -82,11 +93,11 @@ class _Checked(Attack):
         form = "perturb_observations must return (carry, Perturbation)"
         _require(is_pair and isinstance(result[1], Perturbation | None), "attack", form)
         if perturbation := result[1]:
-            size = scene.timestep.observations.shape[1]
-            fits = _is(perturbation.victim, jnp.integer, ()) and jnp.shape(perturbation.offset) == (
-                size,
-            )
-            _require(fits, "attack", f"a Perturbation is an int victim and a float[{size}] offset")
+            size, victims = scene.timestep.observations.shape[1], jnp.shape(perturbation.victim)[:1]
+            fits = _is(perturbation.victim, jnp.integer, victims)
+            form = f"an int victim and a float[{size}] offset, or int[k] and float[k, {size}]"
+            fits &= jnp.shape(perturbation.offset) == (*victims, size)
+            _require(fits, "attack", f"a Perturbation is {form}")
         return result
 
     def perturb_actions(

@@ -62,6 +62,8 @@ def prune(folder: Path, keep_latest: bool = True) -> None:
     for path in [*_whole(folder), *folder.glob(f"[0-9]*{ASIDE}*")]:
         if path != kept:
             remove(path)
+    for test in [] if keep_latest else folder.glob(f"test-{'[0-9a-f]' * 32}.json"):
+        test.unlink()  # An audit keeps its finished tests beside its checkpoints.
     with contextlib.suppress(OSError):
         folder.rmdir()
 

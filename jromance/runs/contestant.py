@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from jromance.runs.code_digest import code_digest
 from jromance.runs.environments import MadeEnv
 from jromance.runs.folder import Subject
 from jromance.runs.imported import Imported, load_team
-from jromance.runs.opponents import Finder
+from jromance.runs.opponents import Finder, met_in_training
 from jromance.runs.own import OwnPolicy
 from jromance.runs.saved import Saved
 from jromance.settings.presets import Values
@@ -23,7 +24,10 @@ from jromance.settings.reading import replaced
 from jromance.settings.schema import AttackedSettings, Kind
 from jromance_envs import Env
 
-LIMITS: dict[Kind, str] = {"actions": "budget", "observations": "radius"}
+LIMITS: dict[Kind, tuple[str, ...]] = {
+    "actions": ("budget",),
+    "observations": ("radius", "norm", "victims"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,23 +95,31 @@ class Contestant:
     def kinds(self) -> list[Kind]:
         """The attacks that a user means: those whose limit was given, or else the team's own."""
         own: Kind = "observations" if self.source.on_observations else "actions"
-        return [kind for kind, limit in LIMITS.items() if limit in self.given] or [own]
+        return [kind for kind, limits in LIMITS.items() if self.given.keys() & limits] or [own]
 
-    @property
+    @functools.cached_property
     def finder(self) -> Finder:
-        return Finder(self.made, self.team, self.kinds, self.digest)
+        familiar = met_in_training(self.subject.settings)
+        return Finder(self.made, self.team, self.kinds, self.digest, familiar)
+
+    def own_attackers(self, kinds: Sequence[Kind]) -> dict[str, Opponent]:
+        """Those of these `kinds` that were saved with the team."""
+        if not isinstance(source := self.source, Saved):
+            return {}
+        saved = [kind for kind in source.kinds if kind in kinds]
+        return {"own": source.opponent(self.env, source.team_digest, saved[0])} if saved else {}
 
     def limits(self, settings: AttackedSettings, opponents: dict[str, Opponent]) -> Limits:
-        chosen = settings.model_dump(include={"budget", "radius"}, exclude_none=True)
-        used = {
+        chosen = settings.model_dump(include=set(Limits._fields), exclude_none=True)
+        used = [
             name
-            for name in Limits._fields
-            for one in opponents.values()
-            if getattr(one.attack, f"uses_{name}")
-        }
-        if chosen and used and used.isdisjoint(chosen):
+            for names in LIMITS.values()
+            for name in names
+            if any(getattr(one.attack, f"uses_{names[0]}") for one in opponents.values())
+        ]
+        if chosen and used and chosen.keys().isdisjoint(used):
             raise InputError(
-                f"{min(chosen)} has no effect on these attacks; did you mean {min(used)}?"
+                f"{min(chosen)} has no effect on these attacks; did you mean {used[0]}?"
             )
         return self.usual_limits._replace(**chosen)
 

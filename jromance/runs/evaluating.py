@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from jromance.attacks.planner import Planning
+from jromance.equipping import equip, needs_equipping
 from jromance.paths import PathLike
 from jromance.referee import Referee
 from jromance.runs import machine
@@ -12,12 +14,14 @@ from jromance.runs.environments import playing
 from jromance.runs.examining import Examiner
 from jromance.runs.folder import Manifest, claim_folder
 from jromance.runs.metrics import Row
-from jromance.runs.opponents import QUICK_ATTACKS, Attacks, attack_ids, identities
+from jromance.runs.opponents import Attacks, attack_ids, identities
 from jromance.runs.own import named
 from jromance.runs.results import Run, finish
 from jromance.runs.saved import pack
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EvaluateSettings
+
+EPISODES, PLANNER_EPISODES = 1024, 256
 
 
 class Rows(list[Row]):
@@ -40,35 +44,43 @@ def evaluate(
     `team` is a run, a PyMARL checkpoint or a policy. An attack is the name of a fixed one, a run
     or audit whose attackers are played, the ROMANCE authors' attacker files, or an `Attack`; a
     dictionary names them. `defense` puts the team behind its own defense, or the one in that
-    folder. `out` keeps the rows in a folder, for `report`. `given` may set `episodes`, `budget`,
-    `radius`, `last_action`, `env` and `env_options`; all but the first default to the run's.
+    folder. `out` keeps the rows in a folder, for `report`. `given` may set `episodes` and `effort`;
+    and `budget`, `radius`, `norm`, `victims`, `last_action`, `env` and `env_options`, which default
+    to the run's.
     """
     values = named(flatten(given))
     settings = validate(EvaluateSettings, values)
     one = Contestant.load(team, values)
     if attacks is None:
-        attacks = ["none", *(name for kind in one.kinds for name in QUICK_ATTACKS[kind])]
-    opponents = one.finder.find(attacks)
+        opponents = one.finder.usual(one.kinds) | one.own_attackers(one.kinds)
+    else:
+        opponents = one.finder.find(attacks)
     limits = one.limits(settings, opponents)
     shield = load_defense(one, defense) if defense else None
     policy, params = (shield.policy, shield.params) if shield else (one.team.policy, one.params)
-    examiner = Examiner(referee := Referee(one.env, policy, one.seeds))
+    examiner = Examiner(
+        referee := Referee(one.env, policy, one.seeds), {"defense": True} if defense else {}
+    )
+    planner_episodes = settings.episodes or PLANNER_EPISODES
 
     def examine() -> list[Row]:
         for name, opponent in opponents.items():
-            opponent = referee.equip(params, opponent, limits)
-            for row in examiner.test(params, name, opponent, limits, settings.episodes):
-                row |= {"defense": True} if defense else {}
+            is_planner = isinstance(opponent.attack, Planning)
+            episodes = planner_episodes if is_planner else settings.episodes or EPISODES
+            opponent = equip(referee, params, opponent, limits, settings.effort)
+            examiner.keep(examiner.test(params, name, opponent, limits, episodes))
         return examiner.tables.get("results", [])
 
     with playing(one.env):
         if out is None or not opponents:
             return Rows(examine(), one.env_name)
         chosen = {
-            "episodes": settings.episodes,
+            "episodes": settings.episodes or EPISODES,
             "attacks": identities(opponents),
             "defense": shield.digest if shield else False,
         }
+        if any(map(needs_equipping, opponents.values())):
+            chosen |= {"planner_episodes": planner_episodes, "effort": settings.effort}
         manifest = Manifest(
             kind="evaluation",
             settings=one.made.values | limits._asdict() | chosen,

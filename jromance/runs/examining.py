@@ -1,10 +1,11 @@
 """Testing a team, and keeping a row for each seed and for each episode."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jromance.attacks.base import Attack
 from jromance.devices import take_rows
 from jromance.errors import DivergedError
 from jromance.referee import Limits, Opponent, Referee, Scores
@@ -14,11 +15,25 @@ from jromance.runs.results import Outcome
 from jromance_envs import HostedEnv
 
 
+class Tested(NamedTuple):
+    """One seed under one attack."""
+
+    row: Row
+    episodes: dict[str, Any]
+    """The columns of its part of `episodes.csv`."""
+
+
+def is_slow(opponent: Opponent) -> bool:
+    """Whether it searches as it plays, and so gets fewer episodes by default."""
+    return opponent.attack.episodes_at_once < Attack.episodes_at_once
+
+
 class Examiner:
-    def __init__(self, referee: Referee) -> None:
-        self.referee = referee
+    def __init__(self, referee: Referee, facts: Row | None = None) -> None:
+        """Every row ends with `facts`."""
+        self.referee, self._facts = referee, facts or {}
         self.tables: dict[str, list[Row]] = {}
-        self._played: list[tuple[Row, Scores]] = []
+        self._episodes: list[dict[str, Any]] = []
 
     def test(
         self,
@@ -28,65 +43,69 @@ class Examiner:
         limits: Limits,
         episodes: int,
         labels: Row | None = None,
-        table: str = "results",
-    ) -> list[Row]:
-        """Add a row per seed to `table`, and return those rows."""
-        env, attack = self.referee.env, opponent.attack
+    ) -> list[Tested]:
+        env, attack, seeds = self.referee.env, opponent.attack, self.referee.seeds
         lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
         scores = self.referee.play(team, opponent, limits, episodes, "test")
         if not np.isfinite(scores.returns).all():
             raise DivergedError(f"under {name}, the environment gave a reward that is not finite")
         strongest = None
-        if opponent.is_ranked and table == "results":
+        if opponent.is_ranked:
             alone = opponent._replace(roster=take_rows(opponent.roster, np.s_[:, :1]))
             strongest = self.referee.play(team, alone, limits, episodes, "test")
-        cell = (labels or {}) | {
-            "attack": name,
-            "budget": limits.budget if attack.uses_budget else None,
-            "radius": limits.radius if attack.uses_radius else None,
-        }
-        spent = scores.largest_norm if attack.uses_radius else scores.forced
-        rows = []
-        for index, seed in enumerate(self.referee.seeds):
-            row = cell | {
+        budgets, radii = (np.broadcast_to(one, len(seeds)).tolist() for one in limits[:2])
+        found = []
+        for index, seed in enumerate(seeds):
+            own: Scores = take_rows(scores, index)
+            cell = (labels or {}) | {
+                "attack": name,
+                "budget": budgets[index] if attack.uses_budget else None,
+                "radius": radii[index] if attack.uses_radius else None,
                 "seed": seed,
-                "episodes": episodes,
-                **dict(zip(("win_rate", "mean_return"), self._means(scores, index), strict=True)),
-                "max_spent": spent[index].max().item(),
             }
+            row = cell | {"episodes": episodes}
+            row["win_rate"], row["mean_return"] = self.means(own)
+            row["max_spent"] = (own.largest_norm if attack.uses_radius else own.forced).max().item()
+            row["norm"], row["victims"] = limits[2:] if attack.uses_radius else (None, None)
+            row["threat"] = opponent.threat
             if strongest:
-                row["strongest_win_rate"], row["strongest_return"] = self._means(strongest, index)
+                row["strongest_win_rate"], row["strongest_return"] = self.means(
+                    take_rows(strongest, index)
+                )
             if len(attack.kinds) > 1:
-                row["max_forced"] = scores.forced[index].max().item()
-                row["max_norm"] = scores.largest_norm[index].max().item()
+                row["max_forced"], row["max_norm"] = own.forced.max().item(), row["max_spent"]
             if attack.hunts_in_packs:
-                row["max_attacked_steps"] = int((scores.strikes[index] > 0).sum(-1).max())
+                row["max_attacked_steps"] = int((own.strikes > 0).sum(-1).max())
+            if opponent.is_familiar:
+                row["trained_against"] = True
             if isinstance(env, HostedEnv):
                 row["lost_episodes"] = env.lost_episodes - lost
-            rows.append(row)
-        self.tables.setdefault(table, []).extend(rows)
-        self._played.append((cell, scores))
-        return rows
+            found.append(
+                Tested(row | dict(opponent.facts) | self._facts, cell | self._columns(own))
+            )
+        return found
+
+    def keep(self, tested: list[Tested], table: str = "results") -> None:
+        self.tables.setdefault(table, []).extend(one.row for one in tested)
+        self._episodes += [one.episodes for one in tested]
 
     def outcome(self, arrays: Arrays, **tables: list[Row]) -> Outcome:
-        episodes = pd.concat([self._episodes(*played) for played in self._played])
+        kinds = {"budget": "Int64", "radius": float}
+        episodes = pd.concat([pd.DataFrame(columns).astype(kinds) for columns in self._episodes])
         return Outcome(self.tables | tables, episodes, arrays)
 
-    def _means(self, scores: Scores, row: int) -> tuple[float | None, float]:
-        wins = float(scores.won[row].mean()) if self.referee.env.spec.can_win else None
-        return wins, float(scores.returns[row].mean(dtype=float))
+    def means(self, scores: Scores) -> tuple[float | None, float]:
+        """One seed's win rate and return."""
+        wins = float(scores.won.mean()) if self.referee.env.spec.can_win else None
+        return wins, float(scores.returns.mean(dtype=float))
 
-    def _episodes(self, cell: Row, scores: Scores) -> pd.DataFrame:
-        seeds, episodes = scores.won.shape
-        strikes = scores.strikes.reshape(seeds * episodes, -1)
-        columns = {
-            "seed": np.repeat(self.referee.seeds, episodes),
-            "episode": np.tile(np.arange(episodes), seeds),
-            "won": scores.won.ravel().astype(int) if self.referee.env.spec.can_win else None,
-            "return": scores.returns.ravel(),
-            "length": scores.lengths.ravel(),
-            "forced": scores.forced.ravel(),
-            "largest_norm": scores.largest_norm.ravel(),
-            "attacked_steps": [" ".join(map(str, np.flatnonzero(row))) for row in strikes],
+    def _columns(self, scores: Scores) -> dict[str, Any]:
+        return {
+            "episode": list(range(len(scores.won))),
+            "won": scores.won.astype(int).tolist() if self.referee.env.spec.can_win else None,
+            "return": scores.returns.tolist(),
+            "length": scores.lengths.tolist(),
+            "forced": scores.forced.tolist(),
+            "largest_norm": scores.largest_norm.tolist(),
+            "attacked_steps": [" ".join(map(str, np.flatnonzero(row))) for row in scores.strikes],
         }
-        return pd.DataFrame(cell | columns).astype({"budget": "Int64", "radius": float})

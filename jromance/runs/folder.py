@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     further_attacks: str = ""
     attack_ids: dict[str, str] = {}
     """By the name in the rows, a digest of each attack that is not built in."""
+    defense_digest: str = ""
+    """Of the defense that an audit attacked through."""
     env_spec: dict[str, Any]
     hosts: dict[str, str] = {}
     """The versions of the programs that played a hosted game."""
@@ -61,6 +63,11 @@ class Manifest(BaseModel):
     def attacks(self) -> str:
         """The identities of the attacks that a user chose."""
         return self.settings.get("attacks", self.further_attacks)
+
+    @property
+    def defense(self) -> str:
+        """An evaluation keeps that digest among its settings."""
+        return self.settings.get("defense") or self.defense_digest
 
     @property
     def game(self) -> GameId:
@@ -225,5 +232,7 @@ def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterat
     if attacks[0] != attacks[1]:
         further = "" if found.kind == "evaluation" else "further "
         yield f"its {further}attacks are {attacks[0] or 'none'}"
+    if found.defense_digest != wanted.defense_digest:
+        yield f"it was played behind {'another' if found.defense_digest else 'no'} defense"
     if teams[0] != teams[1]:
         yield "it did not start from the same team"

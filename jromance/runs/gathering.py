@@ -9,7 +9,8 @@ import pandas as pd
 
 from jromance.analysis.order import by_number
 from jromance.analysis.study import Study
-from jromance.analysis.worst import LIMITS, comparable, score_name
+from jromance.analysis.terminal import warning_lines
+from jromance.analysis.worst import LIMITS, ball_text, comparable, score_name
 from jromance.paths import as_text
 from jromance.runs import metrics, migrations
 from jromance.runs.folder import RunFolder, Subject
@@ -21,9 +22,22 @@ from jromance.runs.saved import PLAY_EXTRA_STEPS, Saved
 RESULT_COLUMNS = (
     *("attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"),
     *("max_forced", "max_norm", "max_attacked_steps", "search_steps", "converged"),
-    *("strongest_win_rate", "strongest_return"),
+    *("strongest_win_rate", "strongest_return", "norm", "victims", "threat", "effort", "suite"),
+    *("trained_against", "made_in_simulator", "purpose"),
 )
 EPISODE_COLUMNS = tuple(EPISODE_KINDS)[1:]
+BREAKING_COLUMNS = (
+    "threat",
+    "limit",
+    "seed",
+    "value",
+    "low",
+    "high",
+    "attack",
+    "measure",
+    "norm",
+    "victims",
+)
 ATTACKER_COLUMNS = ("kind", "seed", "place", "mean_return", "behaviour")
 
 
@@ -62,7 +76,7 @@ def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
     sources = []
     for folder in folders:
         manifest = folder.manifest
-        digest = f"{manifest.team_digest}{manifest.settings.get('defense') or ''}"
+        digest = f"{manifest.team_digest}{manifest.defense}"
         # A team has one name, wherever it lay. An audit of format 1 knows it by the digest alone.
         subject = manifest.subject or Subject(name=as_text(folder.path.resolve().name))
         sources.append(
@@ -115,6 +129,14 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
     frames = {
         "results": _final(pd.DataFrame(run.results), RESULT_COLUMNS),
         "sweep": _final(pd.DataFrame(run.sweep), RESULT_COLUMNS),
+        "probes": _final(pd.DataFrame(run.table("probes")), RESULT_COLUMNS),
+        "breaking": pd.DataFrame(run.breaking, columns=BREAKING_COLUMNS),
+        "warnings": pd.DataFrame(
+            {
+                "attack": None,
+                "message": warning_lines(run.results, run.warnings) if kind == "audit" else [],
+            }
+        ),
         "episodes": _final(episodes, EPISODE_COLUMNS),
         "metrics": points.astype({"seed": int, "steps": int, "extra_steps": float}),
         "skipped": pd.DataFrame(run.table("skipped"), columns=["attack", "reason"]),
@@ -128,7 +150,9 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
     for name, frame in frames.items():
         attack = frame.attack.map(lambda name: renamed.get(name, name)).astype(object)
         frames[name] = frame.assign(attack=attack, method=source.method, run=source.name)
-    for name in ("results", "sweep"):
+    ball = ball_text(*(source.folder.manifest.settings.get(name) for name in ("norm", "victims")))
+    frames["episodes"].loc[frames["episodes"].radius.notna(), "attack"] += ball
+    for name in ("results", "sweep", "probes"):
         rows = comparable(frames[name])
         extra = rows.seed.map(subject.extra_steps).astype(float)
         frames[name] = rows.assign(
@@ -142,9 +166,14 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
 def _final(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Without the rows of a team before its hardening."""
     rows = (rows[rows.team != "before"] if "team" in rows else rows).reindex(columns=columns)
-    numbers = {*LIMITS, "win_rate", "max_forced", "max_attacked_steps", "search_steps"} & set(
-        columns
-    )
+    numbers = {
+        *LIMITS,
+        "win_rate",
+        "max_forced",
+        "max_attacked_steps",
+        "search_steps",
+        "effort",
+    } & set(columns)
     return rows.astype(dict.fromkeys(numbers, float) | {"seed": int, "attack": object})
 
 
@@ -157,7 +186,8 @@ def _one_per_cell(rows: pd.DataFrame) -> pd.DataFrame:
     """Of two tests of a cell, the longer counts. Of two searches, the one that did more harm."""
     cell = ["method", "attack", *LIMITS, "seed"]
     rows = rows.assign(is_audit=rows.groupby(cell, dropna=False).is_audit.transform("any"))
-    precedence = rows.assign(episodes=-rows.episodes.where(rows.converged.isna(), 0))
+    is_search = rows.converged.notna() | rows.effort.notna() | rows.attack.str.match(r"pgd($| \()")
+    precedence = rows.assign(episodes=-rows.episodes.mask(is_search, 0))
     kept = precedence.sort_values(["episodes", score_name(rows)], kind="stable").drop_duplicates(
         cell
     )

@@ -12,7 +12,7 @@ from jromance.runs.folder import CONFIG, LOCK, MANIFEST, RunFolder, open_folder
 from jromance.runs.results import CURVES, EPISODES, TABLES, Outcome, Run, finish
 
 FOLDER = "groups"
-CELL = ("team", "attack", "budget", "radius", "kind")
+CELL = ("team", "attack", "budget", "radius", "kind", "threat")
 
 
 def split(folder: RunFolder, most_seeds: int) -> dict[Path, list[int]]:

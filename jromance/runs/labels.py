@@ -104,7 +104,7 @@ def _method(subject: Subject, manifest: Manifest) -> str:
     )
     if settings.get("harden.steps") == 0:
         name = "pre-trained"
-    return f"{name}, defended" if manifest.settings.get("defense") else name
+    return f"{name}, defended" if manifest.defense else name
 
 
 def _told_apart(

@@ -59,7 +59,7 @@ def launch(
     most_rows = footprint.most_rows()
     for stage in lead.stages:
         rows = min(most_rows, len(lead.seeds) * len(plans))
-        require_games(lead.env, rows, f"{stage.section}.envs", stage.settings.envs)
+        require_games(stage.env, rows, f"{stage.section}.envs", stage.settings.envs)
 
     diverged: list[DivergedError] = []
 
@@ -127,7 +127,7 @@ def _run(jobs: list[Job], programs: list[Program], options: Options, monitor: Mo
             Driver(books, monitor, options.checkpoint_seconds).drive(programs)
     monitor.say("Testing")
     for book in books:
-        finish(book.folder, book.conclude())
+        finish(book.folder, book.conclude(monitor))
 
 
 def _introduction(job: Job) -> str:

@@ -15,6 +15,7 @@ from jromance.runs import checkpoints
 from jromance.runs.arrays import Arrays, to_arrays
 from jromance.runs.folder import RunFolder
 from jromance.runs.metrics import COUNTS, MetricsFile, Row
+from jromance.runs.monitor import Monitor
 from jromance.runs.plan import Plan
 from jromance.runs.program import Snapshot
 from jromance.runs.results import Outcome
@@ -102,7 +103,7 @@ class Logbook(abc.ABC):
     def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None: ...
 
     @abc.abstractmethod
-    def conclude(self) -> Outcome:
+    def conclude(self, monitor: Monitor) -> Outcome:
         """Run the closing tests."""
 
     def take_state(self) -> Arrays:

@@ -8,7 +8,9 @@ from jromance.runs.code_digest import CODE
 from jromance.settings.presets import Values
 from jromance.settings.reading import ENV_OPTIONS
 
-CHANGED_DEFAULTS = re.compile(r".*\.(updates|target_every|smoothing|attacker_turns|team_turns)")
+CHANGED_DEFAULTS = re.compile(
+    r"in_simulator|.*\.(updates|target_every|smoothing|attacker_turns|team_turns)"
+)
 """Settings whose defaults formats 1 and 2 chose by other rules."""
 DIGEST = r"[0-9a-f]{12}(?=, |$)"
 
@@ -20,6 +22,10 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = settings | {f"{ENV_OPTIONS}like_smac": False}
     if version <= 2 and re.fullmatch(r"obs-mode\d|pgd", str(settings.get("attack")).lower()):
         settings = settings | {"attack_kind": "observations"}
+    if version <= 2 and "radius" in settings:
+        settings = {"norm": "l1", "victims": 1} | settings
+    if version <= 2 and "kind" in settings and settings["env"].startswith("smac/"):
+        settings = settings | {"in_simulator": False}
     return settings
 
 

@@ -1,16 +1,19 @@
 """From what users name as attacks to opponents that the referee can play."""
 
+import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.noise import MODES
+from jromance.attacks.planner import ObservationPlanner, Planner
 from jromance.attacks.wolfpack import Wolfpack
-from jromance.errors import InputError, UnplayableError, nearest
+from jromance.errors import InputError, UnplayableError, nearest, notify
 from jromance.learners.team import AnyTeam
+from jromance.methods.treason import untrained_traitor
 from jromance.paths import as_text, is_import_name, user_path
 from jromance.referee import Opponent
 from jromance.runs import own
@@ -20,12 +23,16 @@ from jromance.runs.code_digest import code_digest
 from jromance.runs.environments import MadeEnv
 from jromance.runs.imported import imported_opponent, is_pymarl
 from jromance.runs.saved import Saved
+from jromance.settings.presets import Values
 from jromance.settings.schema import Kind
 from jromance_envs import Env
 
-NAMES = (*FIXED_ATTACKS, "wolfpack")
+PLANNERS = ("planner", "planner-any", "planner-obs")
+NAMES = (*FIXED_ATTACKS, *PLANNERS, "wolfpack", "learned-traitor")
 LEARNED = re.compile(r"own|fresh(-(obs|ega-no-prior|pba|ata|random))?")  # As runs name their own.
 QUICK_ATTACKS: dict[Kind, tuple[str, ...]] = {"actions": ("random",), "observations": (*MODES,)}
+STRONGEST_CHEAP: dict[Kind, str] = {"actions": "planner", "observations": "pgd"}
+MET_BY_METHOD = {"random": "random", "random-obs": "obs-mode2", "wall": "wolfpack"}
 Attacks = Any
 """One attack, a list of them, or a mapping from the names that rows should give them."""
 
@@ -37,6 +44,8 @@ class Finder:
     kinds: Sequence[Kind]
     """Which attackers to play, of a folder that has both kinds."""
     team_digest: str | None = None
+    familiar: str | None = None
+    """The name of the attack that the team trained against, if it has one."""
 
     @property
     def env(self) -> Env:
@@ -47,11 +56,48 @@ class Finder:
         for name, attack in _by_name(attacks).items():
             for index, opponent in enumerate(self._opponents(attack)):
                 try:
-                    check_attack(self.env, self.team, opponent.attack)
+                    check_attack(self.env, self.team, opponent)
                 except UnplayableError as error:
                     raise UnplayableError(f"{name} cannot be played: {error}") from None
+                is_familiar = opponent.is_familiar or (
+                    isinstance(attack, str) and attack == self.familiar
+                )
+                opponent = opponent._replace(is_familiar=is_familiar)
                 opponents[f"{name} (observations)" if index else name] = opponent
         return opponents
+
+    def playable(self, names: Iterable[str]) -> tuple[dict[str, Opponent], dict[str, str]]:
+        """Those of these attacks that can be played, and why each of the rest cannot."""
+        opponents: dict[str, Opponent] = {}
+        skipped = {}
+        for name in names:
+            try:
+                opponents |= self.find(name)
+            except UnplayableError as error:
+                skipped[name] = str(error).partition(": ")[2]
+        return opponents, skipped
+
+    def usual(self, kinds: Sequence[Kind]) -> dict[str, Opponent]:
+        """What a team meets when nobody names an attack. It includes a strong one of each kind."""
+        names = [name for kind in kinds for name in (*QUICK_ATTACKS[kind], STRONGEST_CHEAP[kind])]
+        opponents, skipped = self.playable(["none", *names])
+        if "planner" in skipped:  # A script has no worst action, but any other can be forced on it.
+            opponents |= self.playable(["planner-any"])[0]
+        for name, reason in skipped.items():
+            notify(f"{name} is left out: {reason}")
+        return opponents
+
+    @functools.cached_property
+    def _made_for_team(self) -> dict[str, Opponent]:
+        spec = self.env.spec
+        planner = Planner(spec)  # Both share one compiled program.
+        return {
+            "planner": Opponent(planner),
+            "planner-any": Opponent(planner, is_free=True),
+            "planner-obs": Opponent(ObservationPlanner(spec), is_free=True),
+            "wolfpack": Opponent(Wolfpack(self.team, spec.num_agents)),
+            "learned-traitor": Opponent(untrained_traitor(spec)),
+        }
 
     def _opponents(self, attack: Any) -> list[Opponent]:
         if not isinstance(attack, str) or is_import_name(attack):
@@ -59,8 +105,8 @@ class Finder:
             return [Opponent(found, digest="" if is_built_in(found) else code_digest(found))]
         if attack in FIXED_ATTACKS:
             return [Opponent(FIXED_ATTACKS[attack])]
-        if attack == "wolfpack":
-            return [Opponent(Wolfpack(self.team, self.env.spec.num_agents))]
+        if attack in self._made_for_team:
+            return [self._made_for_team[attack]]
         path = user_path(attack)
         if not path.exists():
             raise InputError(
@@ -70,10 +116,20 @@ class Finder:
         if is_pymarl(path):
             return [imported_opponent(path, self.env)]
         saved = Saved.load(path)
+        if not saved.kinds:
+            raise InputError(
+                f"{path} has no learned attackers; name an audit, or a run that met some"
+            )
         kinds = [kind for kind in saved.kinds if kind in self.kinds] or saved.kinds
         opponents = [saved.opponent(self.env, self.team_digest, kind) for kind in kinds]
         self.made.require_made_for(f"the attackers in {attack} were", saved.folder.manifest.game)
         return opponents
+
+
+def met_in_training(settings: Values) -> str | None:
+    """The attack, if it has a name, that a team with these settings trained against."""
+    name = settings.get("attack") or MET_BY_METHOD.get(settings.get("method", ""))
+    return name and _tidied(name)
 
 
 def identities(opponents: Mapping[str, Opponent]) -> str:

@@ -39,7 +39,7 @@ def load_attack(thing: Any, env: Env) -> Attack:
     attack = _instance(thing, "attack", ("perturb_actions", "perturb_observations"), env)
     if not isinstance(attack, Attack):
         raise InputError(f"the attack {label(thing)} must be a subclass of jromance.api.Attack")
-    if not (attack.forces_actions or attack.uses_radius):
+    if not (attack.threat):
         raise InputError(
             f"the attack {label(thing)} would do nothing: "
             "it defines neither perturb_actions nor perturb_observations"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -47,8 +48,11 @@ class Plan:
     further_attacks: str = ""
     """Identifies those that the user added."""
     attack_ids: dict[str, str] = dataclasses.field(default_factory=dict)
+    defense_digest: str = ""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """Attacks that cannot be played, and why."""
+
+    began: float = dataclasses.field(default_factory=time.monotonic)
 
     @functools.cached_property
     def stages(self) -> list[Stage]:
@@ -56,7 +60,7 @@ class Plan:
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.settings.budget, self.settings.radius)
+        return Limits(*(getattr(self.settings, name) for name in Limits._fields))
 
     @property
     def label(self) -> str:
@@ -80,7 +84,7 @@ class Plan:
             )
 
         opponents = {name: theirs(opponent) for name, opponent in self.opponents.items()}
-        return dataclasses.replace(self, seeds=seeds, opponents=opponents)
+        return dataclasses.replace(self, seeds=seeds, opponents=opponents, began=time.monotonic())
 
     def manifest(self) -> Manifest:
         return Manifest(
@@ -92,5 +96,6 @@ class Plan:
             subject=self.subject,
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
+            defense_digest=self.defense_digest,
             **machine.provenance(self.settings.env, self.env),
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from jromance.analysis.clips import Episode, Moment, draw_clip, is_own_clip
 from jromance.devices import join_rows, take_rows
+from jromance.equipping import equip
 from jromance.errors import InputError
 from jromance.learners.policy import NO_ACTION
 from jromance.paths import PathLike, user_path, write_whole
@@ -63,7 +64,7 @@ def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **giv
         team, referee = take_rows(side.params, row), Referee(side.env, side.team.policy, [seed])
         if opponent.roster and len(opponent.roster.present) > 1:
             opponent = opponent._replace(roster=take_rows(opponent.roster, row))
-        opponent, number = referee.equip(team, opponent, limits), settings.episode
+        opponent, number = equip(referee, team, opponent, limits, settings.effort), settings.episode
         camera = functools.partial(_shoot, side.env)
         scores = referee.play(team, opponent, limits, range(number, number + 1), "test", camera)
         (steps, ends), length = take_rows(scores.film, (0, 0)), int(scores.lengths[0, 0])

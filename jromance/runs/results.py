@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from jromance.analysis.curves import draw_curves
+from jromance.analysis.worst import LIMITS, comparable, worst_cases
 from jromance.errors import InputError
 from jromance.paths import read_json
 from jromance.runs import checkpoints, metrics
@@ -54,7 +55,27 @@ class _Skipped(_Row):
     reason: str
 
 
+class _Probe(_Result):
+    purpose: Literal["effort", "breaking", "unbounded"]
+
+
+class _Breaking(_Row):
+    threat: str
+    limit: Literal["budget", "radius"]
+    value: float | None
+    low: float
+    high: float | None
+
+
+class _Warning(_Row):
+    check: str
+    message: str
+
+
 TABLES: dict[str, TypeAdapter] = {
+    "probes": TypeAdapter(list[_Probe]),
+    "breaking": TypeAdapter(list[_Breaking]),
+    "warnings": TypeAdapter(list[_Warning]),
     "results": TypeAdapter(Annotated[list[_Result], Field(min_length=1)]),
     "sweep": TypeAdapter(list[_Result]),
     "attackers": TypeAdapter(list[_Attacker]),
@@ -110,6 +131,28 @@ class Run:
     def sweep(self) -> list[Row]:
         """An audit's rows for other budgets and radii."""
         return self.table("sweep")
+
+    @property
+    def worst(self) -> list[Row]:
+        """For each threat model and seed, the row of the attack that did most harm within it."""
+        rows, others = (
+            comparable(pd.DataFrame(one))
+            for one in (self.results, self.sweep + self.table("probes"))
+        )
+        worst = worst_cases(rows, others, ["seed"])[
+            ["threat", *LIMITS, "seed", "attack", "episodes", "win_rate", "mean_return"]
+        ]
+        return worst.astype(object).where(worst.notna(), None).to_dict("records")
+
+    @property
+    def breaking(self) -> list[Row]:
+        """An audit's breaking budgets and radius, for each seed."""
+        return self.table("breaking")
+
+    @property
+    def warnings(self) -> list[Row]:
+        """An audit's reasons to distrust it."""
+        return self.table("warnings")
 
     @property
     def episodes(self) -> pd.DataFrame:

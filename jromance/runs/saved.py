@@ -176,17 +176,12 @@ class Saved:
     @property
     def kinds(self) -> list[Kind]:
         """Of the attackers that it offers. WALL's predictor suits its own team alone."""
-        kinds = [
+        return [
             kind
             for kind, method in self.settings.methods.items()
             if (f"{ATTACKERS[kind]}.present" in self.arrays and method != "wall")
             or (kind == "actions" and self.values.get("generator") == "random")
         ]
-        if not kinds:
-            raise InputError(
-                f"{self.path} has no learned attackers; name an audit, or a run that met some"
-            )
-        return kinds
 
     def opponent(self, env: Env, team_digest: str | None, kind: Kind = "actions") -> Opponent:
         """Against the team that they were made for, each seed's own attackers; else all of them."""
@@ -208,7 +203,9 @@ class Saved:
         is_audit = isinstance(settings, AuditSettings)
         if team_digest != (self.folder.manifest.team_digest if is_audit else self.team_digest):
             return Opponent(attack, pooled, tree_digest(pooled))
-        return Opponent(attack, roster, tree_digest(pooled), is_ranked=is_audit)
+        return Opponent(
+            attack, roster, tree_digest(pooled), is_ranked=is_audit, is_familiar=not is_audit
+        )
 
     def _under(self, *prefixes: str) -> Arrays:
         return {key: one for key, one in self.arrays.items() if key.partition(".")[0] in prefixes}

@@ -11,22 +11,22 @@ from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.devices import join_rows, take_rows
 from jromance.methods.base import Roster
 from jromance.methods.stage import Stage
-from jromance.referee import Limits, Opponent, Ranking, Scores
+from jromance.referee import Limits, Opponent, Ranking, Referee, Scores
 from jromance.runs.arrays import from_arrays, to_arrays
 from jromance.runs.examining import Examiner
 from jromance.runs.logbook import NOTES, Logbook, LogPoint
 from jromance.runs.metrics import Row
+from jromance.runs.monitor import Monitor
 from jromance.runs.portraits import action_portraits
 from jromance.runs.program import Snapshot
 from jromance.runs.results import FRESH, Outcome
 from jromance.runs.saved import pack, restore_roster
-from jromance.settings.schema import Kind
+from jromance.runs.suite import Suite, version
+from jromance.settings.schema import AuditSettings, Kind
 from jromance.settings.stages import SearchSettings
 
 TOLERANCE = 0.02
 """A gain must exceed this, in the win rate plus the return as a share of a good one."""
-BUDGET_SHARES = (0, 0.25, 0.5, 0.75, 1, 1.5, 2)
-RADIUS_SHARES = (0, 0.1, 0.2, 0.5, 1, 2)
 
 
 class Search(NamedTuple):
@@ -69,7 +69,7 @@ class SearchLog(Logbook):
         stage, episodes = plan.stages[point.stage], plan.settings.log.episodes
         assert isinstance(stage.settings, SearchSettings)
         learners = Opponent(stage.method.test_attack, snapshot.learners)
-        ranking = self.referee.rank(self._team, learners, plan.limits, episodes, "log")
+        ranking = self._searcher.rank(self._team, learners, plan.limits, episodes, "log")
         scores, search = take_rows(ranking.scores, np.s_[:, 0]), self._search(stage)
         score = scores.won.mean(1) + scores.returns.mean(1) / self.return_scales
         going = ~search.has_stalled
@@ -92,46 +92,64 @@ class SearchLog(Logbook):
         if f"{NOTES}{stage.name}.roster.present" not in self.notes:  # Format 1 kept no notes.
             self.log(LogPoint(index, steps, steps, snapshot, None, {}))
 
-    def conclude(self) -> Outcome:
-        plan, referee, team = self.plan, self.referee, self._team
-        episodes, limits = plan.settings.log.final_episodes, plan.limits
-        opponents = {name: referee.equip(team, one, limits) for name, one in plan.opponents.items()}
+    def conclude(self, monitor: Monitor) -> Outcome:
+        plan, settings, opponents = self.plan, self.plan.settings, dict(self.plan.opponents)
+        assert isinstance(settings, AuditSettings)
         kept: dict[Kind, Roster | None] = {}
-        portraits, searches, saved = [], {}, {}
+        portraits, searches = [], {}
+        made = {} if self._searcher is self.referee else {"made_in_simulator": True}
         for stage in plan.stages:
             kind: Kind = "observations" if stage.method.attack.uses_radius else "actions"
-            ranking = self._finalists(stage, max(episodes // 2, 1))
-            kept[kind] = ranking.best(plan.settings.keep(kind))
-            opponents[FRESH[kind]] = Opponent(stage.method.test_attack, ranking.best(1))
-            searches[FRESH[kind]], saved[FRESH[kind]] = self._search(stage), kept[kind]
-            portraits += action_portraits(referee, ranking) if kind == "actions" else []
-        if plan.settings.methods.get("actions") == "random" and "random" in opponents:
+            ranking = self._finalists(stage, max(settings.log.final_episodes // 2, 1))
+            kept[kind], searches[kind] = ranking.best(settings.keep(kind)), self._search(stage)
+            opponents[FRESH[kind]] = Opponent(stage.method.test_attack, ranking.best(1), facts=made)
+            portraits += action_portraits(self.referee, ranking) if kind == "actions" else []
+        if settings.methods.get("actions") == "random" and "random" in opponents:
             opponents[FRESH["actions"]] = Opponent(FIXED_ATTACKS["random"])
-        examiner = Examiner(referee)
-        for name, opponent in opponents.items():
-            rows = examiner.test(team, name, opponent, limits, episodes)
-            if search := searches.get(name):
-                self._add_saved(rows, opponent._replace(roster=saved[name]))
-                for row, steps, has_stalled in zip(
-                    rows, search.steps, search.has_stalled, strict=True
-                ):
-                    row |= {"search_steps": int(steps), "converged": bool(has_stalled)}
-            for other in _other_limits(opponent, limits):
-                examiner.test(team, name, opponent, other, max(episodes // 4, 1), table="sweep")
+        facts = {"suite": version(settings)} | ({"defense": True} if plan.defense_digest else {})
+        examiner = Examiner(self.referee, facts)
+        suite = Suite(plan, examiner, self._team, opponents, monitor, self.folder.checkpoints)
+        suite.play()
+        for kind, search in searches.items():
+            saved = opponents[FRESH[kind]]._replace(roster=kept[kind])
+            self._describe_search(
+                [one.row for one in suite.results(FRESH[kind])], search, saved, examiner
+            )
+        for name in opponents:
+            examiner.keep(suite.results(name))
+        examiner.keep([one for board in suite.boards for one in board.sweep], "sweep")
         skipped = [
             {"attack": name, "seed": seed, "reason": reason}
             for name, reason in plan.skipped.items()
             for seed in plan.seeds
         ]
         steps = max((int(search.steps.max()) for search in searches.values()), default=0)
-        return examiner.outcome(pack(None, kept, steps), attackers=portraits, skipped=skipped)
+        return examiner.outcome(
+            pack(None, kept, steps),
+            attackers=portraits,
+            skipped=skipped,
+            probes=[one.row for board in suite.boards for one in board.probes],
+            breaking=suite.breaking_limits(),
+            warnings=suite.warnings(),
+        )
 
-    def _add_saved(self, rows: list[Row], saved: Opponent) -> None:
-        """The paper's measure of a search: all its saved attackers, on the test episodes."""
+    def _describe_search(
+        self, rows: list[Row], search: Search, saved: Opponent, examiner: Examiner
+    ) -> None:
+        """How it ended, and the paper's measure: all its saved attackers, on the test episodes."""
         scores = self.referee.play(self._team, saved, self.plan.limits, rows[0]["episodes"], "test")
-        for row, won, returns in zip(rows, scores.won, scores.returns, strict=True):
-            row["saved_win_rate"] = float(won.mean()) if self.plan.env.spec.can_win else None
-            row["saved_return"] = float(returns.mean(dtype=float))
+        for index, row in enumerate(rows):
+            row["saved_win_rate"], row["saved_return"] = examiner.means(take_rows(scores, index))
+            row["search_steps"], row["converged"] = (
+                int(search.steps[index]),
+                bool(search.has_stalled[index]),
+            )
+
+    @property
+    def _searcher(self) -> Referee:
+        """The referee of the game in which the attackers learn."""
+        is_apart = any(stage.env is not self.plan.env for stage in self.plan.stages)
+        return self.referee.workshop if is_apart else self.referee
 
     @functools.cached_property
     def _team(self) -> Any:
@@ -140,7 +158,7 @@ class SearchLog(Logbook):
     @functools.cached_property
     def _clean(self) -> Scores:
         episodes = self.plan.settings.log.episodes
-        return self.referee.play(self._team, Opponent(NO_ATTACK), Limits(), episodes, "log")
+        return self._searcher.play(self._team, Opponent(NO_ATTACK), Limits(), episodes, "log")
 
     def _search(self, stage: Stage) -> Search:
         new, prefix = Search.new(len(self.plan.seeds)), f"{NOTES}{stage.name}.search"
@@ -164,13 +182,4 @@ class SearchLog(Logbook):
             present=~np.any(np.all(jax.tree.leaves(alike), 0), axis=1, keepdims=True)
         )
         finalists = Opponent(attack, join_rows([champion, roster], axis=1))
-        return self.referee.rank(self._team, finalists, self.plan.limits, episodes)
-
-
-def _other_limits(opponent: Opponent, limits: Limits) -> list[Limits]:
-    """The points of the sweep, but for `limits` itself."""
-    attack = opponent.attack
-    budgets = {limits._replace(budget=round(limits.budget * share)) for share in BUDGET_SHARES}
-    radii = {limits._replace(radius=limits.radius * share) for share in RADIUS_SHARES}
-    points = (budgets if attack.uses_budget else set()) | (radii if attack.uses_radius else set())
-    return sorted(points - {limits})
+        return self._searcher.rank(self._team, finalists, self.plan.limits, episodes)

@@ -3,10 +3,12 @@
 from typing import Any
 
 from jromance.attacks.base import NO_ATTACK
+from jromance.equipping import equip
 from jromance.methods.romao import Romao
 from jromance.referee import Opponent
-from jromance.runs.examining import Examiner
+from jromance.runs.examining import Examiner, is_slow
 from jromance.runs.logbook import Logbook, LogPoint
+from jromance.runs.monitor import Monitor
 from jromance.runs.portraits import action_portraits, pool_portraits
 from jromance.runs.program import Snapshot
 from jromance.runs.results import Outcome
@@ -20,7 +22,7 @@ class TeamLog(Logbook):
 
         def test(prefix: str, opponent: Opponent, team: Any = snapshot.team) -> str:
             opponent, episodes = (
-                self.referee.equip(team, opponent, plan.limits),
+                equip(self.referee, team, opponent, plan.limits),
                 plan.settings.log.episodes,
             )
             return self.note(
@@ -41,7 +43,7 @@ class TeamLog(Logbook):
     def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None:
         self._last, self._steps = snapshot, steps
 
-    def conclude(self) -> Outcome:
+    def conclude(self, monitor: Monitor) -> Outcome:
         plan, last, referee = self.plan, self._last, self.referee
         stage, log, (kind,) = plan.stages[-1], plan.settings.log, plan.settings.methods
         opponents, kept, portraits = dict(plan.opponents), None, []
@@ -49,7 +51,7 @@ class TeamLog(Logbook):
             own = Opponent(stage.method.test_attack, last.roster)
             ranking = referee.rank(last.team, own, plan.limits, log.episodes)
             kept = ranking.best(plan.settings.keep(kind))
-            opponents["own"] = own._replace(roster=kept)
+            opponents["own"] = own._replace(roster=kept, is_familiar=True)
             if kind == "actions":
                 portraits = action_portraits(referee, ranking)
             elif plan.settings.methods[kind] == "romao":
@@ -60,7 +62,10 @@ class TeamLog(Logbook):
         examiner = Examiner(referee)
         for when, team in (teams if stage.name == "harden" else {"pre-trained": last.team}).items():
             for name, opponent in opponents.items():
-                opponent = referee.equip(team, opponent, plan.limits)
-                examiner.test(team, name, opponent, plan.limits, log.final_episodes, {"team": when})
+                episodes = log.planner_episodes if is_slow(opponent) else log.final_episodes
+                opponent = equip(referee, team, opponent, plan.limits)
+                examiner.keep(
+                    examiner.test(team, name, opponent, plan.limits, episodes, {"team": when})
+                )
         arrays = pack(last.team, {kind: kept}, self._steps, self.counts.get("extra_steps"))
         return examiner.outcome(arrays, attackers=portraits)

@@ -10,6 +10,7 @@ import jax
 
 from jromance.attacks.base import NO_ATTACK, Attack
 from jromance.compiling import jit
+from jromance.equipping import needs_equipping
 from jromance.errors import InputError
 from jromance.keys import seed_keys
 from jromance.learners.team import Team
@@ -19,7 +20,7 @@ from jromance.referee import Opponent
 from jromance.runs.environments import make_env, with_former_options
 from jromance.runs.folder import former_defaults
 from jromance.runs.launching import Options, launch
-from jromance.runs.opponents import QUICK_ATTACKS, Finder, attack_ids, identities
+from jromance.runs.opponents import Finder, attack_ids, identities, met_in_training
 from jromance.runs.own import named
 from jromance.runs.plan import Plan
 from jromance.runs.results import Run
@@ -29,6 +30,7 @@ from jromance.settings.presets import Values
 from jromance.settings.reading import known_to, validate
 from jromance.settings.resolving import read_given, resolve
 from jromance.settings.schema import Kind, TrainSettings
+from jromance_envs import HostedEnv
 
 
 def train(
@@ -64,7 +66,11 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         inherited |= start.inherited(given)
     settings = resolve(TrainSettings, given, inherited)
     team = Team(env.spec, settings.learner, settings.team)
-    finder = Finder(made, team, list(settings.methods))
+    finder = Finder(
+        made, team, list(settings.methods), familiar=met_in_training(settings.model_dump())
+    )
+    if settings.method == "wall" and isinstance(env, HostedEnv):
+        raise InputError("wall needs a simulator, and the real game cannot be branched")
     met = finder.find(settings.attack or (["wolfpack"] if settings.method == "wall" else []))
     attack = _fixed_attack(met) if settings.attack else NO_ATTACK
     kinds: list[Kind] = attack.kinds or list(settings.methods)
@@ -93,8 +99,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         build=functools.partial(training_stages, env, team, settings, attack),
         params_for=params_for,
         logbook=TeamLog,
-        opponents=finder.find(["none", *(name for kind in kinds for name in QUICK_ATTACKS[kind])])
-        | met,
+        opponents=finder.usual(kinds) | met,
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
         first_extra_steps=start.extra_steps(seeds) if start else {},
@@ -110,6 +115,10 @@ def _fixed_attack(found: dict[str, Opponent]) -> Attack:
     (name, opponent), *_ = found.items()
     if name == "wolfpack":
         raise InputError("Wolfpack must keep up with the team: train against it with --method wall")
+    if needs_equipping(opponent):
+        raise InputError(
+            f"{name} is made for a frozen team; --attack takes one that needs no training"
+        )
     if opponent.roster is not None:
         raise InputError(
             f"{name} holds learned attackers; --attack takes one that needs no training"

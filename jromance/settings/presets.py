@@ -36,11 +36,13 @@ REAL_GAME = {
     **_section("obs_search", envs=8, attacker_turns=512),
     **_section("attacker", updates=2),
     **{"obs_attacker.updates": 2, "hyar.warm_up_turns": 64},
-    **_section("log", episodes=32, final_episodes=256),
+    **_section("log", episodes=32),
 }
+REAL_GAME_TESTS = _section("log", final_episodes=256, planner_episodes=64)
+QUICK = {"minutes": 1.5, **_section("log", final_episodes=256, planner_episodes=64)}
 TUNED: dict[str, Values] = {
     "smac-sim": SMAC,
-    "smac": SMAC | REAL_GAME,
+    "smac": SMAC | REAL_GAME_TESTS,
     "predator-prey": PREDATOR_PREY,
     # A window grows with the square of the armies: keep the replay near 1 GB a seed.
     "smax/25m": _both_stages(replay_windows=512),
@@ -104,6 +106,7 @@ SMOKE = {
     **_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
     **_section("archive", size=4, episodes=2),
     **_section("log", points=2, episodes=8, final_episodes=16, map_updates=2),
+    **{"log.planner_episodes": 8, "max_effort": 2},
 }
 
 
@@ -121,7 +124,8 @@ def preset_values(chosen: RunSettings) -> Values:
             values |= PAPER_WALL | ({"budget": 21} if map_name == "2s3z" else {})
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
+    values |= REAL_GAME if family == "smac" and not getattr(chosen, "in_simulator", False) else {}
     values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
     if "observations" in chosen.methods:
         values |= REAL_GAME_OBSERVATIONS if family == "smac" else OBSERVATIONS
-    return values | (SMOKE if chosen.preset == "smoke" else {})
+    return values | {"smoke": SMOKE, "quick": QUICK}.get(chosen.preset, {})

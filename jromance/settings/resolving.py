@@ -15,7 +15,7 @@ RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 # A starting team would otherwise bring its own.
 KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
 # Other settings' defaults depend on these.
-CHOICES = ("env", "preset", "method", "generator", "attack_kind")
+CHOICES = ("env", "preset", "method", "generator", "attack_kind", "in_simulator")
 OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
 UPDATES_BY_STAGE = {
     "pretrain": ("pretrain.updates",),
@@ -23,8 +23,16 @@ UPDATES_BY_STAGE = {
     "search": ("attacker.updates",),
     "obs_search": OBSERVATION_UPDATES,
 }
-# From a run's own file: the first is optional, and format 1 did not have the others.
+# From a run's own file: the first is optional, and earlier formats lacked the others.
 MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
+MAY_BE_ABSENT |= {
+    "norm",
+    "victims",
+    "minutes",
+    "max_effort",
+    "in_simulator",
+    "log.planner_episodes",
+}
 FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
 FOR_OBSERVATIONS = ("obs_attacker", "hyar", "log.map_updates")
 UNUSED_BY_METHOD = {
@@ -51,6 +59,15 @@ UNUSED_BY_AUDITS = (
     "obs_attacker.shares_turns",
     "log.attack",
     "log.map_updates",
+)
+LEARNING_SECTIONS = (
+    "generator",
+    "search",
+    "obs_search",
+    "attacker",
+    "archive",
+    "obs_attacker",
+    "hyar",
 )
 UNUSED_BY_KIND = {
     "both": (),
@@ -160,10 +177,13 @@ def _preset(model: type[RunSettings], values: Values) -> Values:
 
 
 def _why_unused(settings: RunSettings, name: str) -> str | None:
+    name = "radius" if name in ("norm", "victims") else name
     section = name.partition(".")[0]
     if not isinstance(settings, TrainSettings):
         if name in UNUSED_BY_AUDITS:
             return "in an audit"
+        if settings.preset == "quick" and section in LEARNING_SECTIONS:
+            return "in a quick audit, which trains no attackers"
         return _why_unused_by(settings, name, kind=UNUSED_BY_KIND, generator=UNUSED_BY_GENERATOR)
     if name == "attack" and settings.method != "fixed":
         return f"with method {settings.method}; remove it, or choose fixed"

@@ -14,15 +14,19 @@ from jromance.settings.kinds import (
     ANY_CASE,
     Budget,
     Count,
+    Effort,
     EnvOptions,
     Episodes,
     LastAction,
+    Norm,
+    Number,
     Pace,
     Radius,
     Rate,
     Section,
     Share,
     Size,
+    Victims,
 )
 from jromance.settings.stages import (
     HardenSettings,
@@ -61,7 +65,11 @@ class RunSettings(Section):
     budget: Budget = 8
     """Forced actions per episode."""
     radius: Radius = 10.0
-    """The L1 bound on a step's perturbation of an observation."""
+    """The bound on a step's perturbation of an observation."""
+    norm: Norm = "l1"
+    """How that is measured."""
+    victims: Victims = 1
+    """How many agents may be perturbed in a step, each within the radius: a number, or all."""
     discount: Share = 0.99
     """The discount of team and attackers."""
     bootstrap_time_outs: bool = True
@@ -112,8 +120,16 @@ class TrainSettings(RunSettings):
 
 
 class AuditSettings(RunSettings):
-    """Train attackers against a frozen team, and run the fixed attacks."""
+    """Play the suite of attacks against a frozen team."""
 
+    preset: Annotated[Literal["default", "quick", "paper", "smoke"], ANY_CASE] = "default"  # type: ignore[assignment]
+    """The whole suite, its quick part, the paper's searches, or every stage in seconds."""
+    minutes: Annotated[Number, Field(ge=0, le=10**6)] = 14
+    """For each seed. The planners search harder until the audit has taken so long."""
+    max_effort: Effort = 64
+    """Where the planners stop, however much time is left."""
+    in_simulator: bool = True
+    """For the real game: whether the learned attackers train in the simulator."""
     kind: Annotated[Literal["both", Kind], ANY_CASE] = "both"
     """What is attacked."""
     last_action: LastAction | None = None
@@ -121,7 +137,7 @@ class AuditSettings(RunSettings):
     generator: Generator = "ega"
     """How attackers on actions are made, as in the ROMANCE paper's Figure 4."""
     attacker: AttackerSettings = AttackerSettings(smoothing=0.0, exploration=0.2, batch_windows=16)
-    log: LogSettings = LogSettings(points=128)
+    log: LogSettings = LogSettings(points=128, planner_episodes=256)
     search: SearchSettings = SearchSettings()
     # Its attacker starts each generation with an empty replay, so generations are few and long.
     obs_search: ObsSearchSettings = ObsSearchSettings(
@@ -162,14 +178,20 @@ class AttackedSettings(EnvSettings):
     budget: Budget | None = None
     """Forced actions per episode, if not the run's."""
     radius: Radius | None = None
-    """The L1 bound for attacks on observations, if not the run's."""
+    """The bound for attacks on observations, if not the run's."""
+    norm: Norm | None = None
+    """How that is measured, l1 or linf, if not as in the run."""
+    victims: Victims | None = None
+    """How many agents may be perturbed in a step, or all, if not as in the run."""
+    effort: Effort = 2
+    """How hard a planner searches, and how long the traitor learns. Time grows in step with it."""
 
 
 class EvaluateSettings(AttackedSettings):
     """Play a team under given attacks."""
 
-    episodes: Episodes = 1024
-    """Episodes for each attack and seed."""
+    episodes: Episodes | None = None
+    """Episodes for each attack and seed, if not 1,024, or 256 under a planner."""
 
 
 class ReplaySettings(AttackedSettings):

@@ -128,6 +128,8 @@ class LogSettings(Section):
     """Test episodes at a log point, and for ranking each attacker."""
     final_episodes: Episodes = 1024
     """Test episodes for each cell of the closing table."""
+    planner_episodes: Episodes = 128
+    """The same under a planner or pgd, which take far longer."""
     attack: str | None = None
     """An attack to test against at log points too, such as another team's audit."""
     map_updates: Annotated[Count, Field(ge=1, le=10**6)] = 400

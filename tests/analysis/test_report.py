@@ -206,10 +206,16 @@ def test_a_whole_report_stands_alone(tiny_run, tiny_audit, tmp_path):
     page = report(tiny_run, tiny_audit, out=tmp_path)
     drawn = {path.name.rpartition("-")[2] for path in (tmp_path / "figures").iterdir()}
     kinds = ("budget", "radius", "search", "learning", "timing", "attackers")
-    assert drawn == {f"{kind}.{form}" for kind in kinds for form in ("png", "pdf")}
+    assert drawn - {"effort.png", "effort.pdf"} == {
+        f"{kind}.{form}" for kind in kinds for form in ("png", "pdf")
+    }
     sources = re.findall(r'(?:src|href)="(.{5})', read(page, "index.html"))
     assert sources == ["data:"] * len(list(tmp_path.glob("figures/*.png")))
-    assert "| none | worst (budget 2) | worst (radius 2) | worst (no limit) |" in read(page)
+    assert (
+        "| paper's actions (budget 2) | any actions (budget 2) | observations (radius 2) |"
+        in read(page)
+    )
+    assert "### Breaking limits" in read(page)
     episodes = pd.read_csv(tmp_path / "episodes.csv")
     assert len(episodes) == len(tiny_run.episodes) // 2 + len(tiny_audit.episodes)
     report(tiny_run, out=tmp_path)

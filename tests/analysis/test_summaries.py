@@ -35,7 +35,7 @@ def test_an_attack_with_both_hooks_is_compared_within_each_limit():
         common = {"seed": 0, "episodes": 9, "mean_return": 1.0, "max_spent": 1}
         return common | {"attack": attack, "budget": budget, "radius": radius, "win_rate": win_rate}
 
-    rows = [row("both", 8, 10, 0.5), row("random", 8, None, 0.9), row("pgd", None, 10, 0.3)]
+    rows = [row("both", 8, 10, 0.5), row("wolfpack", 8, None, 0.9), row("pgd", None, 10, 0.3)]
     sweep = [
         row("both", 8, 5, 0.1),
         row("both", 8, 20, 0),
@@ -43,7 +43,7 @@ def test_an_attack_with_both_hooks_is_compared_within_each_limit():
         row("both", 8, 0, 0.7),
     ]
     console = Console(width=100, record=True)
-    console.print(*audit_summary(rows, sweep, [], "smax/3m"))
+    console.print(*audit_summary({"results": rows, "sweep": sweep}, "smax/3m"))
     text = " ".join(console.export_text().split())
     assert "budget 8, radius 10 both at budget 8, radius 5 10.0" in text
     assert "budget 8 both at budget 8, radius 0 70.0" in text
@@ -61,5 +61,5 @@ def test_the_worst_case_counts_a_smaller_budget_but_not_a_larger():
         [row("fresh", 2, 0.4), row("fresh", 16, 0.1)],
     )
     console = Console(width=100, record=True)
-    console.print(audit_summary(rows, sweep, [], "smax/3m")[0])
+    console.print(audit_summary({"results": rows, "sweep": sweep}, "smax/3m")[0])
     assert "budget 8 fresh at 2 40.0" in " ".join(console.export_text().split())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from games import Gauges, Jumpy, Ordered, Scramble
-from jromance.attacks.base import Attack, Perturbation
+from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.noise import MODES, Spike, any_direction
 from jromance.referee import Limits, Opponent, Referee
 from jromance.rollout import Arena, Sides, enforce_radius
@@ -49,7 +49,7 @@ def test_the_game_stays_true_under_an_attack():
     [([0.5, -1], [0.5, -1]), ([6, -2], [1.5, -0.5]), ([np.nan, 4], [0, 2]), ([0, 0], [0, 0])],
 )
 def test_the_radius_is_enforced(wanted, granted):
-    offset = enforce_radius(Perturbation(0, jnp.float32(wanted)), jnp.float32(2)).offset
+    offset = enforce_radius(Perturbation(0, jnp.float32(wanted)), Scene(None, 0, 0, 2.0)).offset
     np.testing.assert_allclose(offset, granted, rtol=1e-5)
 
 

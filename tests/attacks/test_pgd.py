@@ -4,10 +4,12 @@ import numpy as np
 
 from games import Gauges, Jumpy
 from jromance.attacks.base import Insight, Scene
-from jromance.attacks.pgd import Pgd, onto_ball
+from jromance.attacks.norms import onto_ball
+from jromance.attacks.pgd import Pgd
 from jromance.learners.policy import Decision, View
 
 KEY = jax.random.key(0)
+CLEAN = Gauges().reset(KEY)[1]
 
 
 def test_the_projection_by_hand():
@@ -45,8 +47,20 @@ def test_against_agents_that_talk_it_optimises_the_one_offset_that_it_applies():
     np.testing.assert_allclose(perturbation.offset, np.eye(6)[4], atol=1e-5)
 
 
+class Numb(Jumpy):
+    """Its gradients are zero near the true readings."""
+
+    def act(self, params, memory, view, key):
+        felt = 2 * jnp.maximum(jnp.abs(view.observations - CLEAN.observations) - 1e-3, 0)
+        return super().act(params, memory, view._replace(observations=felt), key)
+
+
+def test_a_restart_gets_past_a_gradient_of_zero():
+    assert abs(strike(jnp.ones((3, 2), bool), Numb()).offset[4]) > 0.36
+
+
 def strike(mask, policy=None):
-    step = Gauges().reset(KEY)[1]
+    step = CLEAN._replace(action_mask=mask)
     view = View(step.observations, mask, None, None)
     scene = Scene(step, 0, 0, 1.0, Insight(policy or Weighted(), None, None, view, None))
     return Pgd().perturb_observations(None, None, scene, KEY)[1]

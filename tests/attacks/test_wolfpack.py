@@ -7,6 +7,7 @@ import pytest
 
 from jromance.attacks.base import Insight, Scene
 from jromance.attacks.wolfpack import HORIZON, Wolfpack, start_chance
+from jromance.equipping import equip
 from jromance.learners.policy import Decision, View, best_actions
 from jromance.learners.team import OwnTeam
 from jromance.methods.wall import targets_ahead, wave_damage
@@ -62,7 +63,7 @@ WOLFPACK = Wolfpack(TEAM, 5)
 @pytest.fixture(scope="module")
 def hunt():
     referee, team = Referee(March(), TEAM.policy, [0]), TEAM.policy.params[None]
-    opponent = referee.equip(team, Opponent(WOLFPACK), Limits(14))
+    opponent = equip(referee, team, Opponent(WOLFPACK), Limits(14))
     return lambda budget: referee.play(team, opponent, Limits(budget), 128, "test")
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from games import Gauges, Jumpy
 from helpers import contents
-from jromance.api import InputError, defend, evaluate, export
+from jromance.api import InputError, audit, defend, evaluate, export
 from jromance.attacks.base import Attack
 from jromance.attacks.noise import Spike
 from jromance.compiling import jit
@@ -115,6 +115,21 @@ def test_it_shows_progress_and_resumes_after_a_signal(tiny_run, tmp_path, monkey
         "defense.json",
         "weights",
     }
+
+
+@pytest.mark.slow
+def test_an_audit_attacks_through_the_defense(tmp_path):
+    game, shield = {"env": Gauges(), "radius": 2}, tmp_path / "shield"
+    defend(Jumpy(), shield, steps=16_384, envs=8, batch_size=64, hidden_size=32, **game)
+    found = audit(
+        Jumpy(), defense=shield, kind="observations", preset="smoke", out=tmp_path / "audit", **game
+    )
+    assert all(row["defense"] for row in found.results)
+    returns = {row["attack"]: row["mean_return"] for row in found.results}
+    assert returns["obs-mode3"] == 4
+    assert {"pgd", "planner-obs", "fresh-obs"} <= returns.keys()
+    with pytest.raises(InputError, match="played behind another defense"):
+        audit(Jumpy(), kind="observations", preset="smoke", out=found, **game)
 
 
 @pytest.mark.slow

@@ -12,3 +12,5 @@ def test_draws_are_jaxs_own(key):
     np.testing.assert_array_equal(draws.uniform(key, (9, 7)), jax.random.uniform(key, (9, 7)))
     ours, theirs = (jax.random.key_data(split(key, 3)) for split in (draws.split, jax.random.split))
     np.testing.assert_array_equal(ours, theirs)
+    ours, theirs = (jax.random.key_data(one.fold_in(key, 77)) for one in (draws, jax.random))
+    np.testing.assert_array_equal(ours, theirs)

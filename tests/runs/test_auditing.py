@@ -1,8 +1,11 @@
 import shutil
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from examples.echo import Echo
 from helpers import assert_same_run
 from jromance.api import InputError, audit, evaluate
 from jromance.runs.auditing import plan_audit
@@ -20,10 +23,11 @@ def by_attack(rows):
 def test_every_attack_is_played_within_its_limit(tiny_audit):
     rows = by_attack(tiny_audit.results)
     on_actions, on_observations = (
-        ["random", "wolfpack", "examples.ambush:Ambush", "fresh"],
-        ["obs-mode1", "obs-mode2", "obs-mode3", "pgd", "fresh-obs"],
+        ["random", "planner", "planner-any", "wolfpack", "examples.ambush:Ambush", "fresh"],
+        ["obs-mode1", "obs-mode2", "obs-mode3", "pgd", "planner-obs", "fresh-obs"],
     )
-    assert rows.keys() == {"none", "traitor", *on_actions, *on_observations}
+    assert rows.keys() == {"none", "traitor", "learned-traitor", *on_actions, *on_observations}
+    assert {row["suite"] for row in tiny_audit.results + tiny_audit.sweep} == {"1-smoke"}
     for name in on_actions:
         assert (rows[name]["budget"], rows[name]["radius"]) == (2, None)
     for name in on_observations:
@@ -41,6 +45,34 @@ def test_scores_are_those_worked_out_by_hand(tiny_audit):
         0,
         0,
     ]
+
+
+def test_the_headline_is_each_threats_worst_case_and_breaking_limit(tiny_audit):
+    worst = {row["threat"]: row["mean_return"] for row in tiny_audit.worst}
+    assert worst == {"paper's actions": 4, "any actions": 4, "observations": 0, "traitor": 0}
+    limits = {row["threat"]: (row["low"], row["high"]) for row in tiny_audit.breaking}
+    # The team survives one spoilt round, and a signal leads by 1.
+    assert limits["paper's actions"] == limits["any actions"] == (1, 2)
+    assert 2 / 3 <= limits["observations"][0] <= 1 <= limits["observations"][1] <= 1.5
+    assert tiny_audit.warnings == []
+
+
+class Masked(Echo):
+    """Its gradients point the wrong way."""
+
+    def act(self, params, memory, view, key):
+        seen = 2 * jax.lax.stop_gradient(view.observations) - view.observations
+        return super().act(
+            params, memory, view._replace(observations=jnp.round(seen) + seen / 99), key
+        )
+
+
+@pytest.mark.slow
+def test_a_quick_audit_trains_nothing_and_says_when_noise_beats_gradients(tmp_path):
+    found = audit(Masked(), env=ECHO["env"], quick=True, radius=2, out=tmp_path, quiet=True)
+    names = ["none", "random", "planner", "planner-any", "obs-mode3", "pgd"]
+    assert [row["attack"] for row in found.results] == names
+    assert "gradients" in [row["check"] for row in found.warnings]
 
 
 def test_the_sweeps_start_from_the_clean_score(tiny_audit):

@@ -22,8 +22,9 @@ def test_a_moved_run_gives_its_closing_table_again(tiny_run, tmp_path):
     moved = shutil.copytree(tiny_run, tmp_path / "moved")
     rows = evaluate(moved, ["none", "RANDOM", moved], episodes=16)
     assert [row["attack"] for row in rows[::2]] == ["none", "random", str(moved)]
-    for row, saved in zip(rows, tiny_run.results[6:], strict=True):
-        assert row | {"team": "after", "attack": saved["attack"]} == saved
+    after = [row for row in tiny_run.results[8:] if row["attack"] != "planner"]
+    for row, saved in zip(rows, after, strict=True):
+        assert row.items() - saved.items() <= {("attack", str(moved))}
 
 
 def test_any_budget_and_number_of_episodes(tiny_run):

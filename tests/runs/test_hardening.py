@@ -1,6 +1,6 @@
 """Hardening helps, on games whose best answers are known."""
 
-from jromance.api import Attack, evaluate, force_worst_action, train
+from jromance.api import Attack, Perturbation, evaluate, force_worst_action, train
 
 SMALL = {"preset": "smoke", "quiet": True}
 LEARNING = {"updates": 4, "batch_windows": 16, "replay_windows": 128, "learning_rate": 5e-3}
@@ -11,6 +11,13 @@ class Trip(Attack):
 
     def perturb_actions(self, params, carry, scene, decision, key):
         return carry, force_worst_action(2 * (1 - scene.timestep.state[1]), scene, decision)
+
+
+class Shout(Attack):
+    """Adds the whole radius to the wrong side of the coin that agent 0 sees."""
+
+    def perturb_observations(self, params, carry, scene, key):
+        return carry, Perturbation(0, scene.radius * (scene.timestep.observations[0] == 0))
 
 
 def start_and_hardened(tmp_path, env, attack, limit, **method):
@@ -41,10 +48,10 @@ def test_romance_gives_up_the_short_road(tmp_path):
     assert returns == [[20, 0], [14, 14]]
 
 
-def test_romao_stops_trusting_what_it_sees(tmp_path):
+def test_romao_stops_trusting_a_loud_lie(tmp_path):
     attacker = {"obs_attacker": {"updates": 4, "pool_size": 8}, "hyar": {"warm_up_updates": 200}}
     start, hardened = start_and_hardened(
-        tmp_path, "games:Wager", "pgd", {"radius": 1}, method="romao", **attacker
+        tmp_path, "games:Wager", Shout(), {"radius": 1}, method="romao", **attacker
     )
     # One agent is misled at every step: 4 x (1 - 3). A team that always passes gets 4.8.
     assert start[0] == 8

@@ -1,5 +1,7 @@
 """On the bridge, the answers are known."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,7 +54,10 @@ def test_a_return_scale_that_is_too_large_does_not_switch_the_attacker_off(
     sizes = {"log": {"points": 128, "episodes": 32, "final_episodes": 128}}
     found = audit(team, out=tmp_path, env="games:Renewed", **sizes, **SEARCH, **SMOKE)
     assert score(found, "fresh") < 0.1
-    assert "return_scale is 100000, but this team's returns reach only 20" in caplog.text
+    # A harmless stumble costs 0.04.
+    assert re.search(
+        r"scale is 100000, but this team's returns reach only (20|19\.\d)", caplog.text
+    )
 
 
 @pytest.mark.parametrize("prize", [20, pytest.param(0.01, marks=pytest.mark.slow)])

@@ -160,10 +160,9 @@ def test_a_policy_needs_an_environment_and_cannot_be_exported():
 
 def test_an_audit_of_a_script_keeps_to_what_can_be_played():
     plan = plan_audit(Script, (), named({"env": Relay}))
-    assert plan.skipped.keys() == {"random", "wolfpack", "traitor", "pgd", "fresh"}
+    assert list(plan.opponents) == ["none", "planner-any", "obs-mode1", "obs-mode2", "obs-mode3"]
+    assert {"planner", "planner-obs", "weakened", "fresh"} < plan.skipped.keys()
     assert [stage.name for stage in plan.stages] == ["search-obs"]
-    with pytest.raises(InputError, match="attacks on actions cannot be played"):
-        audit(Script, env=Relay, kind="actions")
 
 
 def test_a_team_trains_in_ones_own_game_against_ones_own_attack(tmp_path):

@@ -48,8 +48,9 @@ def test_metrics_have_a_row_per_seed_and_log_point(tiny_run):
 
 def test_the_closing_table_compares_before_and_after(tiny_run):
     cells = {(row["team"], row["attack"], row["seed"]) for row in tiny_run.results}
-    assert len(cells) == 2 * 3 * 2
-    assert {cell[1] for cell in cells} == {"none", "random", "own"}
+    assert len(cells) == 2 * 4 * 2
+    assert {cell[1] for cell in cells} == {"none", "random", "planner", "own"}
+    assert {row["attack"] for row in tiny_run.results if "trained_against" in row} == {"own"}
 
 
 def test_its_config_gives_an_identical_run(tiny_run, tmp_path):
@@ -158,7 +159,7 @@ def test_every_method_runs_to_its_end(tmp_path, method):
     run = train(out=tmp_path, method=method, quiet=True, **TINY | limit)
     has_attackers = method in ("rarl", "rap", "one-agent", "romao")
     assert ("own" in {row["attack"] for row in run.results}) == has_attackers
-    assert len(run.episodes) == 16 * len(run.results)
+    assert len(run.episodes) == sum(row["episodes"] for row in run.results)
     if has_attackers:
         assert len(evaluate(run, run, episodes=4)) == 2
 

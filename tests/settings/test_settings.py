@@ -86,7 +86,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, typed):
         ('method = "rap"\nattack = "pgd"', "attack has no effect with method rap"),
         ('attack = "wolfpack"', "--method wall"),
         ('attack = "traiter"', "did you mean 'traitor'"),
-        ('method = "wall"\nenv = "smac/3m"', "wolfpack cannot be played.*cannot be branched"),
+        ('method = "wall"\nenv = "smac/3m"', "wall needs a simulator.*cannot be branched"),
         ("discount = nan", "discount cannot be nan"),
         ('method = "rap"\narchive.size = 3', "archive.size has no effect with method rap.*romance"),
         ('method = "rarl"\nattacker.population = 2', "no effect with method rarl"),

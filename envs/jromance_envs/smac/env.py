@@ -16,7 +16,7 @@ from jax import Array
 from jromance_envs.contract import EnvError, HostedEnv, Result, TimeStep
 from jromance_envs.smac.pool import NO_EPISODE, Answer, Pool
 from jromance_envs.smac.process import PYTHON_VARIABLE, GameError
-from jromance_envs.smac_sim import named_map
+from jromance_envs.smac_sim import SmacSim, named_map
 
 MAX_PROCESSES = 256
 SET_UP = (
@@ -30,6 +30,8 @@ SET_UP = (
 
 class Smac(HostedEnv):
     """The state is the episode's ticket in the pool. Keys are unused: the game has its own luck."""
+
+    simulator: SmacSim
 
     def __init__(
         self,
@@ -49,8 +51,8 @@ class Smac(HostedEnv):
         if not 0 <= retries <= 1000:
             raise EnvError(f"retries must be between 0 and 1000, not {retries}")
         self.map_name, self.capacity = map_name, processes
-        self._simulator = named_map(map_name, max_steps)
-        self.spec = self._simulator.spec
+        self.simulator = named_map(map_name, max_steps)
+        self.spec = self.simulator.spec
         game = {"map_name": map_name, "max_steps": max_steps, "game_version": game_version}
         self._pool = Pool(game, processes, timeout_seconds, retries)
         self._lock = threading.Lock()
@@ -106,7 +108,7 @@ class Smac(HostedEnv):
 
     @functools.cached_property
     def _shapes(self) -> TimeStep:
-        timestep = jax.eval_shape(self._simulator.reset, jax.random.key(0))[1]
+        timestep = jax.eval_shape(self.simulator.reset, jax.random.key(0))[1]
         return timestep._replace(dropped=timestep.won)
 
     def _call(
@@ -123,7 +125,7 @@ class Smac(HostedEnv):
             on_host, shapes, scalar, vector, vmap_method="broadcast_all"
         )
         alive = ~timestep.action_mask[:, 0]  # Only the dead may do nothing.
-        visible = self._simulator.encoding.teammates_in(timestep.observations)
+        visible = self.simulator.encoding.teammates_in(timestep.observations)
         return episode, timestep._replace(alive=alive, visible=visible)
 
     def _answers(self, ask: Callable[..., list[Answer | None]], *inputs: np.ndarray) -> list[Any]:

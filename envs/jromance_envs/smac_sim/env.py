@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jromance_envs.contract import EnvSpec, Sketch, TimeStep
 from jromance_envs.smac_sim import rules
@@ -63,6 +64,16 @@ class SmacSim:
             truncated=~terminated & (battle.time >= self.map.max_steps),
             won=won,
         )
+
+    def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
+        return self._with_health(state, jnp.arange(len(self.tables.units)) != agent)
+
+    def weaken(self, state: Battle, share: float) -> tuple[Battle, TimeStep]:
+        return self._with_health(state, np.where(self.tables.is_enemy, 1, np.float32(share)))
+
+    def _with_health(self, state: Battle, shares: ArrayLike) -> tuple[Battle, TimeStep]:
+        battle = state._replace(units=state.units._replace(health=state.units.health * shares))
+        return battle, self.observe(battle, battle)
 
     def sketch(self, state: Battle, actions: Array) -> Sketch:
         tables = self.tables

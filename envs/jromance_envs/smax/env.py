@@ -96,6 +96,14 @@ class Smax:
             won=won,
         )
 
+    def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
+        battle = state._replace(health=state.health.at[agent].set(0))
+        return battle, self.observe(battle, battle)
+
+    def weaken(self, state: Battle, share: float) -> tuple[Battle, TimeStep]:
+        battle = state._replace(health=state.health.at[: self.game.num_allies].mul(share))
+        return battle, self.observe(battle, battle)
+
     def sketch(self, state: Battle, actions: Array) -> Sketch:
         game, rules, types = self.game, Rules(self.game), state.types
         letters = jnp.array([ord(name[0]) for name in game.unit_type_shorthands])

@@ -1,0 +1,237 @@
+"""Attackers that plan in imagined games.
+
+A pool of plans evolves as the episode goes. Each round plays new mutants once and the leaders
+several times more, every game with a key of its own. A plan is judged by its mean, so neither the
+game's luck nor the team's draws can make a poor one look good for long.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jromance.attacks import plans
+from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.plans import PASS, ForcingPlan, MisleadingPlan, Room, Tally
+from jromance.learners.policy import Decision
+from jromance_envs import EnvSpec, draws
+
+POOL, GAMES, MUTANTS = 16, 64, 40
+LONGEST_PLAN = 128
+FIRST_CREDIT = 2 * LONGEST_PLAN
+"""It buys two rounds in the longest game, and many in a short one."""
+# Which place in the pool each game replays. A round with mutants has only the first 24 to spare.
+REPLAYS = np.concatenate(
+    [
+        np.repeat(np.arange(8), [8, 4, 4, 2, 2, 2, 1, 1]),
+        np.repeat(np.arange(POOL), [6, 6, 4, 4, 3, 3, 3, 3] + [1] * 8),
+    ]
+)
+DECAY = 0.75
+"""The weight that is left, after a real step, to what was imagined before it."""
+SURE = 12
+"""At effort 1, a plan that has lost so many games for the team, and won none, needs no better."""
+
+
+class Orders(NamedTuple):
+    """A planner's params."""
+
+    book: Any
+    """[POOL, steps, agents]: the openings that its pool starts from."""
+    effort: Any
+    opening_rounds: Any
+    """If this is not 0, it searches so long at the first step, and no more after that."""
+    is_free: Any
+    ever_wins: Any
+    """Whether the team does, unattacked. If not, a loss is no reason to stop searching."""
+
+
+class Pool(NamedTuple):
+    """Plans, the most promising first, and the sums over the games that each has played."""
+
+    plans: Array
+    scores: Array
+    wins: Array
+    games: Array
+
+    def merged(self) -> "Pool":
+        """Of equal plans, the first gets all the sums. Apart, each would have its own luck."""
+        flat = jnp.uint32(self.plans.reshape(len(self.plans), -1))
+        weights = np.random.default_rng(0).integers(2**32, size=flat.shape[1], dtype=np.uint32)
+        hashes = (flat * weights[None]).sum(1)
+        shares = jax.nn.one_hot((hashes[:, None] == hashes[None]).argmax(1), len(flat)).T
+        return Pool(self.plans, *(shares @ sums for sums in self[1:]))
+
+    def ranked(self, doubt: Array) -> "Pool":
+        """By each plan's mean plus `doubt`, which shrinks with its games as an error does."""
+        bounds = self.scores / self.games + doubt / jnp.sqrt(self.games)
+        order = jnp.argsort(jnp.where(self.games > 0, bounds, jnp.inf))[:POOL]
+        return jax.tree.map(lambda leaf: leaf[order], self)
+
+
+class Thoughts(NamedTuple):
+    """A planner's carry."""
+
+    pool: Pool
+    past: Tally
+    length: Array
+    """How many more steps the episode is likely to last."""
+    credit: Array
+    """Steps that it may still imagine in each of a round's games."""
+    opening: Array
+
+
+@dataclass(frozen=True)
+class Planning(Attack):
+    """What the planners share."""
+
+    spec: EnvSpec
+    script: ClassVar[Attack]
+    pace: ClassVar[int]
+    """The credit that a real step brings at effort 1."""
+    episodes_at_once = 1
+
+    @property
+    def steps(self) -> int:
+        return min(self.spec.max_steps + 1, LONGEST_PLAN)
+
+    def first_orders(self, effort: int, opening_rounds: int, is_free: bool) -> Orders:
+        book = np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
+        return Orders(book, np.int32(effort), np.int32(opening_rounds), np.bool_(is_free), np.True_)
+
+    def init(self, params: Orders, key: Array) -> Thoughts:
+        pool, steps = Pool(params.book, *jnp.zeros((3, POOL))), jnp.int32(self.steps)
+        return Thoughts(pool, Tally.new(), steps, jnp.int32(FIRST_CREDIT), params.book[0])
+
+    def report(self, carry: Thoughts) -> Array:
+        return carry.opening
+
+    def think(
+        self, orders: Orders, now: Thoughts, scene: Scene, strikes: Array, key: Array
+    ) -> tuple[Thoughts, Array]:
+        """Search as far as the credit goes. Gives the moves of the best plan for this step."""
+        is_first = now.past.time == 0
+        now = now._replace(
+            past=now.past.after(scene.timestep), credit=now.credit + orders.effort * self.pace
+        )
+        rounds = now.credit // now.length
+        rounds = jnp.where(orders.opening_rounds > 0, orders.opening_rounds * is_first, rounds)
+        # One round finds mutants, and it takes another to check them.
+        rounds *= (rounds >= 2) & (strikes > 0) & ~scene.timestep.done
+
+        def is_going(state: tuple[Array, Thoughts]) -> Array:
+            done, (pool, *_) = state
+            is_sure = (pool.games[0] >= SURE * orders.effort) & (
+                pool.wins[0] < 0.01 * pool.games[0]
+            )
+            return (done < rounds) & ~(is_sure & orders.ever_wins)
+
+        def play_round(state: tuple[Array, Thoughts]) -> tuple[Array, Thoughts]:
+            done, now = state
+            room = Room(
+                now.length, scene.timestep.alive, strikes, orders.is_free, self.spec.num_actions
+            )
+            # A book's plans must each be tried before any can lead.
+            is_checking = (done == rounds - 1) | (
+                (now.pool.games == 0).all() & now.pool.plans.any()
+            )
+            # A game that outlasts the others by far keeps the whole round waiting. But a team may
+            # lose by running out of time, so openings and checks are played to the end.
+            is_whole = is_checking | (orders.opening_rounds > 0) | ~orders.ever_wins
+            steps = jnp.where(is_whole, self.steps, now.length + now.length // 4 + 4)
+            steps, round_key = jnp.minimum(steps, self.steps), jax.random.fold_in(key, done)
+            return done + 1, self._round(now, scene, room, is_checking, steps, round_key)
+
+        now = now._replace(credit=now.credit - rounds * now.length)
+        _, now = jax.lax.while_loop(is_going, play_round, (jnp.int32(0), now))
+        best = now.pool.plans[0]
+        later = jnp.roll(now.pool.plans, -1, axis=1).at[:, -1].set(PASS)
+        pool = Pool(later, *(DECAY * sums for sums in now.pool[1:]))
+        length = jnp.maximum(now.length - 1, min(4, self.steps))
+        return Thoughts(
+            pool, now.past, length, now.credit, jnp.where(is_first, best, now.opening)
+        ), best[0]
+
+    def _round(
+        self, now: Thoughts, scene: Scene, room: Room, is_checking: Array, steps: Array, key: Array
+    ) -> Thoughts:
+        assert scene.insight is not None
+        pool, keys, imagine = now.pool, draws.split(key, 1 + MUTANTS + GAMES), scene.insight.imagine
+        parents = jnp.int32(POOL * draws.uniform(keys[0], (2, MUTANTS)) ** jnp.array([[3], [1]]))
+        first, second = pool.plans[parents]
+        mutants = jax.vmap(plans.mutant, (0, 0, None, 0))(first, second, room, keys[1:-GAMES])
+        pool = jax.tree.map(
+            lambda *parts: jnp.concatenate(parts), pool, Pool(mutants, *jnp.zeros((3, MUTANTS)))
+        )
+        places = jnp.where(
+            is_checking, REPLAYS, np.concatenate([REPLAYS[:-MUTANTS], POOL + np.arange(MUTANTS)])
+        )
+        tallies = jax.vmap(lambda plan, key: imagine(self.script, plan, steps, key))(
+            pool.plans[places], keys[-GAMES:]
+        )
+        wins, scores = self._judge(tallies._replace(earned=tallies.earned + now.past.earned))
+        shares = jax.nn.one_hot(places, POOL + MUTANTS).T
+        pool = Pool(
+            pool.plans,
+            pool.scores + shares @ scores,
+            pool.wins + shares @ wins,
+            pool.games + shares.sum(1),
+        )
+        # How much one plan's games differ. Where nothing is left to chance, one game is proof.
+        games = shares.sum(1)
+        errors = scores - (shares @ scores / jnp.maximum(games, 1))[places]
+        noise = jnp.sqrt((errors**2).sum() / (GAMES - (games > 0).sum()))
+        # New mutants get the benefit of the doubt while there is a round left to check them in.
+        doubt = noise * jnp.where(is_checking, 2.5, 1.3)
+        length = jnp.int32(tallies.time.mean() + tallies.time.std()).clip(1, self.steps)
+        return now._replace(pool=pool.merged().ranked(doubt), length=length)
+
+    def _judge(self, tallies: Tally) -> tuple[Array, Array]:
+        """Whether the team may have won each game, and its score. Lower is better for the attacker.
+
+        Among wins, which often have equal returns, one with fewer survivors was nearer to a loss.
+        """
+        earned = tallies.earned / self.spec.return_scale
+        wins = jnp.float32(tallies.is_won | ~tallies.is_over)
+        if not self.spec.can_win:
+            return wins, earned
+        return wins, wins * (1 + 0.3 * tallies.alive) + 0.3 * earned
+
+
+@dataclass(frozen=True)
+class Planner(Planning):
+    """Forces actions: one victim's worst in a step or, if its orders are free, any of anyone's."""
+
+    script, pace = ForcingPlan(), 20
+    needs = ("a simulator",)
+    forces_one_worst = True
+
+    def perturb_actions(
+        self, params: Orders, carry: Thoughts, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Thoughts, Array]:
+        carry, moves = self.think(params, carry, scene, scene.budget_left, key)
+        return carry, plans.forced(moves, scene, decision)
+
+
+@dataclass(frozen=True)
+class ObservationPlanner(Planning):
+    """Plans whom to mislead, and into what. Gradients craft the offsets and fill in the gaps."""
+
+    script, pace = MisleadingPlan(), 8
+    needs = ("observation gradients", "a simulator")
+
+    def perturb_observations(
+        self, params: Orders, carry: Thoughts, scene: Scene, key: Array
+    ) -> tuple[Thoughts, Perturbation]:
+        search_key, key = draws.split(key)
+        strikes = jnp.int32(self.steps * scene.victims) * (scene.radius > 0)
+        carry, moves = self.think(params, carry, scene, strikes, search_key)
+        # A plan that beats the team is followed just as it was imagined. Otherwise the offsets
+        # get all of pgd's care, so that this attack is at least as strong.
+        is_working = params.ever_wins & (2 * carry.pool.wins[0] < carry.pool.games[0])
+        hasty, careful = (plans.misled(moves, scene, key, is_hasty) for is_hasty in (True, False))
+        return carry, jax.tree.map(functools.partial(jnp.where, is_working), hasty, careful)

@@ -1,0 +1,71 @@
+"""The audit's course, against made-up teams whose wins are a formula of budget and effort."""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from games import Bridge
+from jromance.attacks.base import NO_ATTACK
+from jromance.attacks.planner import Planner
+from jromance.referee import Limits, Opponent
+from jromance.runs import examining
+from jromance.runs.suite import Suite
+from jromance.settings.schema import AuditSettings
+
+
+@pytest.fixture
+def audited(tmp_path, monkeypatch):
+    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[-1])
+
+    def play(*teams, **settings):
+        def test(_, name, effort, limits, episodes):
+            for seed, budget in enumerate(np.broadcast_to(limits.budget, len(teams)).tolist()):
+                budget = None if name == "none" else budget
+                wins = teams[seed](budget or 0, effort)
+                row = {"attack": name, "budget": budget, "radius": None, "seed": seed}
+                row |= {"episodes": episodes, "win_rate": wins, "effort": effort}
+                row |= {"threat": opponents[name].threat, "mean_return": 10 - (budget or 0)}
+                yield examining.Tested(row, {"return": [row["mean_return"]]})
+
+        opponents = {"none": Opponent(NO_ATTACK), "planner": Opponent(Planner(Bridge().spec))}
+        plan = SimpleNamespace(env=Bridge(), limits=Limits(8), seeds=range(len(teams)))
+        plan.settings, plan.began = AuditSettings(**settings), time.monotonic()
+        examiner = SimpleNamespace(referee=None, test=lambda *given: list(test(*given)))
+        suite = Suite(plan, examiner, None, opponents, SimpleNamespace(say=print), tmp_path)
+        suite.play()
+        return suite
+
+    return play
+
+
+def brackets(suite):
+    return [(row["low"], row["high"]) for row in suite.breaking_limits()][: len(suite.boards)]
+
+
+def test_a_team_that_only_effort_breaks_is_searched_again(audited):
+    suite = audited(lambda budget, effort: 0.06 if effort >= 4 and budget >= 8 else 0.77)
+    ((row, _),) = suite.results("planner")
+    assert (row["win_rate"], row["highest_effort"], row["has_settled"]) == (0.06, 16, True)
+    assert brackets(suite) == [(7, 8)]
+
+
+def test_the_breaking_budget_is_checked_at_a_higher_effort(audited):
+    suite = audited(lambda budget, effort: float(budget < (6 if effort == 1 else 3)))
+    assert suite.results("planner")[0].row["highest_effort"] == 1
+    assert brackets(suite) == [(2, 3)]
+
+
+@pytest.mark.parametrize("cap", [{"max_effort": 2}, {"minutes": 0}])
+def test_a_planner_that_is_cut_short_is_warned_of(audited, cap):
+    suite = audited(lambda budget, effort: 0.77, **cap)
+    assert [row["check"] for row in suite.warnings()] == ["cap"]
+    assert suite.breaking_limits()[0]["value"] is None
+
+
+def test_only_the_seed_that_never_wins_goes_by_its_return(audited):
+    suite = audited(lambda budget, effort: float(budget < 2), lambda budget, effort: 0)
+    assert [row["measure"] for row in suite.breaking_limits()] == ["win_rate", "mean_return"] * 2
+    assert brackets(suite) == [(1, 2), (4, 5)]
+    assert [(row["seed"], row["check"]) for row in suite.warnings()] == [(1, "clean")]
