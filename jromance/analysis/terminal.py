@@ -92,14 +92,12 @@ def breaking_text(row: Mapping[str, Any]) -> str:
 
 def _breaking_table(rows: Rows) -> Iterator[Table]:
     if rows:
-        title = "Breaking limits, where the score falls to half"
-        table = _table(title, ["threat", "score", "attack"], ["effort", "seed", "limit [interval]"])
+        table = _table("Breaking limits", ["threat", "halves", "attack, effort"], ["seed", "at"])
         for row in rows:
             table.add_row(
                 row["threat"] + ball_text(row["norm"], row["victims"]),
                 "wins" if row["measure"] == "win_rate" else "return",
-                row["attack"],
-                str(row["effort"] or ""),
+                f"{row['attack']} {row['effort'] or ''}",
                 str(row["seed"]),
                 Text(f"{row['limit']} {breaking_text(row)}"),
             )

@@ -225,7 +225,8 @@ def test_romance_trains_through_faults_and_teams_cross_the_bridge(faults, tmp_pa
     found = audit(
         run, kind="actions", out=tmp_path / "audit", search={"envs": 4, "steps": 128}, **SMALL
     )
-    assert [row["attack"] for row in found.table("skipped")] == ["wolfpack"]
+    made = [row["attack"] for row in found.results if row.get("made_in_simulator")]
+    assert made == ["planner", "planner-any", "wolfpack", "learned-traitor", "fresh"]
     assert len(evaluate(run, found, env="smac-sim/3m", episodes=4)) == 1
 
     team = train(env="smac-sim/3m", method="vanilla", preset="smoke", out=tmp_path / "sim")
@@ -240,7 +241,7 @@ def test_romao_and_the_defense_run_on_the_bridge(faults, tmp_path):
     (faults / "disconnect.1").touch()
     run = train(env="smac/3m", method="romao", out=tmp_path / "run", **stages, **SMALL)
     assert run.metrics.pool_size.tolist() == [1, 2]
-    assert defend(run, steps=1024, batch_size=32)[-1]["recall"] > 0.5
+    assert defend(run, steps=1024, batch_size=32, updates=8)[-1]["recall"] > 0.5
 
 
 @pytest.mark.slow

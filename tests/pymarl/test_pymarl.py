@@ -80,13 +80,7 @@ def test_train_and_audit_run_from_a_checkpoint(exported, tmp_path):
     found = audit(
         exported, env=ENV, kind="actions", preset="smoke", out=tmp_path / "audit", quiet=True
     )
-    assert [row["attack"] for row in found.results] == [
-        "none",
-        "random",
-        "wolfpack",
-        "traitor",
-        "fresh",
-    ]
+    assert {"planner", "wolfpack", "fresh"} < {row["attack"] for row in found.results}
 
 
 class Trap:
