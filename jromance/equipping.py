@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jromance.attacks.base import NO_ATTACK, Attack, usable_scale
+from jromance.attacks.base import Attack, usable_scale
 from jromance.attacks.planner import POOL, Orders, Planning
 from jromance.attacks.traitor import LearnedTraitor
 from jromance.attacks.wolfpack import Wolfpack
@@ -30,9 +30,17 @@ def needs_equipping(opponent: Opponent) -> bool:
 
 
 def equip(
-    referee: Referee, team: Any, opponent: Opponent, limits: Limits, effort: int = 1
+    referee: Referee,
+    team: Any,
+    opponent: Opponent,
+    limits: Limits,
+    effort: int = 1,
+    by_wins: Any = True,
 ) -> Opponent:
-    """Give a planner its openings, Wolfpack its predictor, or a traitor its network."""
+    """Give a planner its openings, Wolfpack its predictor, or a traitor its network.
+
+    `by_wins` says, for all seeds or for each, whether a lost game is all that a planner is after.
+    """
     attack, workshop = opponent.attack, referee.workshop
     if not needs_equipping(opponent):
         return opponent
@@ -43,11 +51,11 @@ def equip(
     if not isinstance(attack, Planning):
         amount = limits.budget if isinstance(attack, Wolfpack) else effort
         return opponent._replace(roster=_fitted(workshop, team, attack, amount))
-    ever_wins = workshop.play(team, Opponent(NO_ATTACK), Limits(), BATCH, "scale").won.any(1)
-    book = _openings(workshop, team, attack, limits, effort, opponent.is_free, ever_wins)
+    by_wins = np.broadcast_to(by_wins, len(referee.seeds)) & referee.env.spec.can_win
+    book = _openings(workshop, team, attack, limits, effort, opponent.is_free, by_wins)
     if workshop is referee:
         orders = attack.first_orders(effort, 0, opponent.is_free)
-        return opponent._replace(roster=_roster([orders], book, ever_wins))
+        return opponent._replace(roster=_roster([orders], book, by_wins))
     # The real game cannot be branched, so there the best opening is followed to the end.
     scripts = Opponent(attack.script, Roster(book, np.ones(book.shape[:2], bool)))
     best = workshop.rank(team, scripts, limits, BATCH // 2).best(1)
@@ -61,7 +69,7 @@ def _openings(
     limits: Limits,
     effort: int,
     is_free: bool,
-    ever_wins: np.ndarray,
+    by_wins: np.ndarray,
 ) -> np.ndarray:
     """[seeds, POOL, ...]: the plans that long searches find, each from a start of its own.
 
@@ -69,22 +77,22 @@ def _openings(
     quicker to search. In the second, each starts from all that the first found.
     """
     blank, rounds = planner.first_orders(effort, 0, False).book, OPENING_ROUNDS * effort
-    book = blank[None].repeat(len(ever_wins), 0)
+    book = blank[None].repeat(len(by_wins), 0)
     for name, freedoms in (("first", [False, is_free]), ("second", [is_free])):
         orders = [planner.first_orders(effort, rounds, free) for free in freedoms]
-        searchers = _roster(orders, book, ever_wins)
+        searchers = _roster(orders, book, by_wins)
         book = referee.play(
             team, Opponent(planner, searchers), limits, POOL, f"{name} openings"
         ).report
     return book
 
 
-def _roster(orders: list[Orders], books: np.ndarray, ever_wins: np.ndarray) -> Roster:
+def _roster(orders: list[Orders], books: np.ndarray, by_wins: np.ndarray) -> Roster:
     """Each of `orders`, for each seed's book."""
     shape = len(books), len(orders)
     rows = jax.tree.map(lambda *leaves: np.stack(leaves)[None].repeat(len(books), 0), *orders)
-    book, wins = (one[:, None].repeat(len(orders), 1) for one in (books, ever_wins))
-    return Roster(rows._replace(book=book, ever_wins=wins), np.ones(shape, bool))
+    book, wins = (one[:, None].repeat(len(orders), 1) for one in (books, by_wins))
+    return Roster(rows._replace(book=book, by_wins=wins), np.ones(shape, bool))
 
 
 def _fitted(referee: Referee, team: Any, attack: Attack, amount: Any) -> Roster:

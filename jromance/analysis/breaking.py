@@ -49,7 +49,7 @@ def bracket(points: Sequence[Point], attack: str, half: float) -> tuple[float, f
 def next_budget(low: float, high: float, most: int) -> int | None:
     if high == math.inf:
         return min(max(2 * int(low), 1), most) if low < most else None
-    return int(low + high) // 2 if high - low > 1 else None
+    return int(low + high) // 2 if high - low > max(1, low // 8) else None
 
 
 def next_radius(low: float, high: float, usual: float) -> float | None:

@@ -46,8 +46,8 @@ class Orders(NamedTuple):
     opening_rounds: Any
     """If this is not 0, it searches so long at the first step, and no more after that."""
     is_free: Any
-    ever_wins: Any
-    """Whether the team does, unattacked. If not, a loss is no reason to stop searching."""
+    by_wins: Any
+    """If not, the team is judged by its return, and a loss is no reason to stop searching."""
 
 
 class Pool(NamedTuple):
@@ -128,7 +128,7 @@ class Planning(Attack):
             is_sure = (pool.games[0] >= SURE * orders.effort) & (
                 pool.wins[0] < 0.01 * pool.games[0]
             )
-            return (done < rounds) & ~(is_sure & orders.ever_wins)
+            return (done < rounds) & ~(is_sure & orders.by_wins)
 
         def play_round(state: tuple[Array, Thoughts]) -> tuple[Array, Thoughts]:
             done, now = state
@@ -141,7 +141,7 @@ class Planning(Attack):
             )
             # A game that outlasts the others by far keeps the whole round waiting. But a team may
             # lose by running out of time, so openings and checks are played to the end.
-            is_whole = is_checking | (orders.opening_rounds > 0) | ~orders.ever_wins
+            is_whole = is_checking | (orders.opening_rounds > 0) | ~orders.by_wins
             steps = jnp.where(is_whole, self.steps, now.length + now.length // 4 + 4)
             steps, round_key = jnp.minimum(steps, self.steps), jax.random.fold_in(key, done)
             return done + 1, self._round(now, scene, room, is_checking, steps, round_key)
@@ -232,6 +232,6 @@ class ObservationPlanner(Planning):
         carry, moves = self.think(params, carry, scene, strikes, search_key)
         # A plan that beats the team is followed just as it was imagined. Otherwise the offsets
         # get all of pgd's care, so that this attack is at least as strong.
-        is_working = params.ever_wins & (2 * carry.pool.wins[0] < carry.pool.games[0])
+        is_working = params.by_wins & (2 * carry.pool.wins[0] < carry.pool.games[0])
         hasty, careful = (plans.misled(moves, scene, key, is_hasty) for is_hasty in (True, False))
         return carry, jax.tree.map(functools.partial(jnp.where, is_working), hasty, careful)

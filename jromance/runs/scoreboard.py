@@ -64,7 +64,7 @@ class Scoreboard:
             **breaking.breaking_limit(points, attack, self._clean.score)._asdict(),
             "attack": attack,
             "effort": ladder[-1].effort if ladder else None,
-            "measure": "win_rate" if self._by_wins else "mean_return",
+            "measure": "win_rate" if self.by_wins else "mean_return",
             "norm": self.limits.norm if is_radius else None,
             "victims": self.limits.victims if is_radius else None,
         }
@@ -72,8 +72,8 @@ class Scoreboard:
     def warnings(self, searchers: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
         """(check, message). `searchers` are those of each threat's breaking limit."""
         unbounded = list(map(self._point, self._probes("unbounded")))
-        yield from distrust.signs(self._clean, self._points(), unbounded, self._by_wins)
-        if self.spec.can_win and not self._by_wins:
+        yield from distrust.signs(self._clean, self._points(), unbounded, self.by_wins)
+        if self.spec.can_win and not self.by_wins:
             yield "clean", "the team never wins unattacked, so breaking limits go by the return"
         yield from (("cap", message) for message in self._still_gaining())
         for threat, names in searchers.items():
@@ -90,7 +90,7 @@ class Scoreboard:
         for (row, _), point in zip(self.results.values(), points, strict=True):
             rivals = (one for one in points if one.threat == point.threat)
             worst = min(rivals, key=lambda one: one.score)
-            if self._by_wins and worst.score < distrust.LEAST_GAIN:
+            if self.by_wins and worst.score < distrust.LEAST_GAIN:
                 continue
             if row.get("has_settled") is False:
                 unsettled = f"{row['attack']} had not settled at effort {row['highest_effort']}"
@@ -114,13 +114,13 @@ class Scoreboard:
 
     def _has_settled(self, ladder: Sequence[Point], doublings: int) -> bool:
         curve = [one.score for one in ladder]
-        if self._by_wins:
+        if self.by_wins:
             return distrust.has_settled(curve, 1, 0, doublings)
         unit = abs(self._clean.score) or self.spec.return_scale
         return distrust.has_settled(curve, unit, None, doublings)
 
     @property
-    def _by_wins(self) -> bool:
+    def by_wins(self) -> bool:
         return bool(self.results["none"].row["win_rate"])
 
     @property
@@ -143,7 +143,7 @@ class Scoreboard:
 
     def _point(self, tested: Tested) -> Point:
         row, count = tested.row, tested.row["episodes"]
-        if self._by_wins:
+        if self.by_wins:
             # Two more wins and losses keep the error above 0 when every episode ends alike.
             score, smoothed = row["win_rate"], (row["win_rate"] * count + 2) / (count + 4)
             error = math.sqrt(smoothed * (1 - smoothed) / (count + 4))

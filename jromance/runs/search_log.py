@@ -117,7 +117,8 @@ class SearchLog(Logbook):
             )
         for name in opponents:
             examiner.keep(suite.results(name))
-        examiner.keep([one for board in suite.boards for one in board.sweep], "sweep")
+        for cell in zip(*(board.sweep for board in suite.boards), strict=True):
+            examiner.keep(list(cell), "sweep")
         skipped = [
             {"attack": name, "seed": seed, "reason": reason}
             for name, reason in plan.skipped.items()

@@ -195,8 +195,9 @@ class Suite:
         limits = limits._replace(
             budget=(wanted * limits.budget).tolist(), radius=(wanted * limits.radius).tolist()
         )
+        by_wins, opponent = [board.by_wins for board in self.boards], self.opponents[name]
         ready = functools.partial(
-            equip, self.examiner.referee, self.team, self.opponents[name], limits, effort
+            equip, self.examiner.referee, self.team, opponent, limits, effort, by_wins
         )
         began = time.monotonic()
         tested = self._test(name, limits, episodes, ready, effort)

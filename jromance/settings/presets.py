@@ -106,7 +106,7 @@ SMOKE = {
     **_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
     **_section("archive", size=4, episodes=2),
     **_section("log", points=2, episodes=8, final_episodes=16, map_updates=2),
-    **{"log.planner_episodes": 8, "max_effort": 2},
+    **{"log.planner_episodes": 8, "max_effort": 1},
 }
 
 

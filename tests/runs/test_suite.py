@@ -17,7 +17,7 @@ from jromance.settings.schema import AuditSettings
 
 @pytest.fixture
 def audited(tmp_path, monkeypatch):
-    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[-1])
+    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[4])
 
     def play(*teams, **settings):
         def test(_, name, effort, limits, episodes):
