@@ -1,17 +1,17 @@
 """Orbax checkpoints. Each is written aside and then renamed, so it is whole or absent."""
 
+import asyncio
 import contextlib
 import errno
-import functools
 import logging
 import os
 import re
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orbax.checkpoint as ocp
 
 from jromance.errors import InputError
@@ -89,27 +89,38 @@ def _whole(folder: Path) -> list[Path]:
     return [path for path in numbered if any((path / mark).is_file() for mark in marks)]
 
 
+class _PatientHandler(ocp.type_handlers.NumpyHandler):
+    """Orbax gives up at the first array that fails, while the others are still under way.
+
+    They would go on to write files that were just removed, and to print tracebacks.
+    """
+
+    async def _background_serialize(self, *args: Any, **kwargs: Any) -> Any:
+        return await _with_its_tasks(super()._background_serialize(*args, **kwargs))
+
+    async def deserialize(self, *args: Any, **kwargs: Any) -> Any:
+        return await _with_its_tasks(super().deserialize(*args, **kwargs))
+
+
+async def _with_its_tasks(work: Awaitable[Any]) -> Any:
+    earlier = asyncio.all_tasks()
+    try:
+        return await work
+    finally:
+        await asyncio.sleep(0)  # The tasks that have just ended get to hand in their errors.
+        await asyncio.gather(*asyncio.all_tasks() - earlier, return_exceptions=True)
+
+
 @contextlib.contextmanager
 def _checkpointer() -> Iterator[ocp.Checkpointer]:
     """Orbax's threads log a traceback for each failure, which the caller also gets to report."""
-    _ignore_late_answers()
+    registry = ocp.type_handlers.create_type_handler_registry((np.ndarray, _PatientHandler()))
     with contextlib.ExitStack() as stack:
-        for logger in map(logging.getLogger, ("absl", "asyncio")):
-            stack.callback(setattr, logger, "disabled", logger.disabled)
-            logger.disabled = True
-        yield stack.enter_context(ocp.Checkpointer(ocp.PyTreeCheckpointHandler()))
-
-
-@functools.cache
-def _ignore_late_answers() -> None:
-    """After a failure, each read or write still under way reports to a loop that has closed."""
-    usual = sys.unraisablehook
-
-    def hook(event: Any) -> None:
-        if (str(event.exc_value), event.object) != ("Event loop is closed", None):
-            usual(event)
-
-    sys.unraisablehook = hook
+        logger = logging.getLogger("absl")
+        stack.callback(setattr, logger, "disabled", logger.disabled)
+        logger.disabled = True
+        handler = ocp.PyTreeCheckpointHandler(type_handler_registry=registry)
+        yield stack.enter_context(ocp.Checkpointer(handler))
 
 
 @contextlib.contextmanager

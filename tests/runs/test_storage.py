@@ -1,6 +1,7 @@
 """Awkward paths, other people's files, and a machine that fails."""
 
 import contextlib
+import gc
 import os
 import random
 import resource
@@ -184,11 +185,21 @@ def test_a_full_disk_at_a_checkpoint_takes_one_line_and_loses_nothing(
     words = [sys.executable, "-m", "jromance.train", *TINY_FLAGS, "--out", tmp_path, "--quiet"]
     with files_of_at_most(100_000):
         process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
-    (line,) = process.communicate()[1].splitlines()
-    assert process.returncode == 1
-    assert f"File too large: '{tmp_path}/checkpoints/3072'" in line
+    line = f"error: [Errno 27] File too large: '{tmp_path}/checkpoints/3072'\n"
+    assert (process.communicate()[1], process.returncode) == (line, 1)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["1536"]
     assert_same_run(train(out=tmp_path, quiet=True, **TINY), tiny_run)
+
+
+def test_a_failed_save_leaves_no_write_under_way(tmp_path, caplog):
+    draws = np.random.default_rng(0)
+    arrays = {f"a{n}": draws.normal(size=20_000 if n % 50 == 0 else 300) for n in range(200)}
+    for number in range(20):
+        with pytest.raises(OSError, match="too large"), files_of_at_most(100_000):
+            checkpoints.save(tmp_path / str(number), arrays)
+    gc.collect()  # A task that nobody waited for complains once it is collected.
+    assert list(tmp_path.iterdir()) == []
+    assert not any(str(tmp_path) in message for message in caplog.messages)
 
 
 @pytest.mark.parametrize("write", [export, report])
