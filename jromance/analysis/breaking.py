@@ -46,6 +46,15 @@ def bracket(points: Sequence[Point], attack: str, half: float) -> tuple[float, f
     return max(held, default=0), high
 
 
+def held(points: Sequence[Point], attack: str, half: float) -> tuple[float, list[float]]:
+    """The last limit at which the team held by two standard errors, and those after it in doubt."""
+    low = bracket(points, attack, half)[0]
+    holding = [one for one in points if one.attack == attack and one.limit <= low]
+    in_doubt = {one.limit for one in holding if one.score - 2 * one.error <= half}
+    least = max({one.limit for one in holding} - in_doubt, default=0)
+    return least, sorted(limit for limit in in_doubt if limit > least)
+
+
 def next_budget(low: float, high: float, most: int) -> int | None:
     if high == math.inf:
         return min(max(2 * int(low), 1), most) if low < most else None
@@ -71,9 +80,7 @@ def breaking_limit(points: Sequence[Point], attack: str, clean: float) -> Breaki
     """
     half = half_of(clean)
     low, high = bracket(points, attack, half)
-    holding = [one for one in points if one.attack == attack and one.limit <= low]
-    in_doubt = {one.limit for one in holding if one.score - 2 * one.error <= half}
-    least = max({one.limit for one in holding} - in_doubt, default=0)
+    least = held(points, attack, half)[0]
     most = min((one.limit for one in points if one.score + 2 * one.error <= half), default=None)
     if high == math.inf:
         return Breaking(None, least, None)

@@ -37,6 +37,10 @@ SURE = 12
 """At effort 1, a plan that has lost so many games for the team, and won none, needs no better."""
 
 
+NEAR = 32
+"""How far ahead a search for the lowest return looks at first. Later rewards are mostly noise."""
+
+
 class Orders(NamedTuple):
     """A planner's params."""
 
@@ -80,6 +84,8 @@ class Thoughts(NamedTuple):
     past: Tally
     length: Array
     """How many more steps the episode is likely to last."""
+    reach: Array
+    """The most steps that an imagined game may take."""
     credit: Array
     """Steps that it may still imagine in each of a round's games."""
     opening: Array
@@ -99,13 +105,14 @@ class Planning(Attack):
     def steps(self) -> int:
         return min(self.spec.max_steps + 1, LONGEST_PLAN)
 
-    def first_orders(self, effort: int, opening_rounds: int, is_free: bool) -> Orders:
-        book = np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
-        return Orders(book, np.int32(effort), np.int32(opening_rounds), np.bool_(is_free), np.True_)
+    @property
+    def blank_book(self) -> np.ndarray:
+        return np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
 
     def init(self, params: Orders, key: Array) -> Thoughts:
-        pool, steps = Pool(params.book, *jnp.zeros((3, POOL))), jnp.int32(self.steps)
-        return Thoughts(pool, Tally.new(), steps, jnp.int32(FIRST_CREDIT), params.book[0])
+        pool = Pool(params.book, *jnp.zeros((3, POOL)))
+        reach = jnp.int32(jnp.where(params.by_wins, self.steps, min(NEAR, self.steps)))
+        return Thoughts(pool, Tally.new(), reach, reach, jnp.int32(FIRST_CREDIT), params.book[0])
 
     def report(self, carry: Thoughts) -> Array:
         return carry.opening
@@ -115,9 +122,8 @@ class Planning(Attack):
     ) -> tuple[Thoughts, Array]:
         """Search as far as the credit goes. Gives the moves of the best plan for this step."""
         is_first = now.past.time == 0
-        now = now._replace(
-            past=now.past.after(scene.timestep), credit=now.credit + orders.effort * self.pace
-        )
+        earned = orders.effort * self.pace
+        now = now._replace(past=now.past.after(scene.timestep), credit=now.credit + earned)
         rounds = now.credit // now.length
         rounds = jnp.where(orders.opening_rounds > 0, orders.opening_rounds * is_first, rounds)
         # One round finds mutants, and it takes another to check them.
@@ -143,8 +149,8 @@ class Planning(Attack):
             # lose by running out of time, so openings and checks are played to the end.
             is_whole = is_checking | (orders.opening_rounds > 0) | ~orders.by_wins
             steps = jnp.where(is_whole, self.steps, now.length + now.length // 4 + 4)
-            steps, round_key = jnp.minimum(steps, self.steps), jax.random.fold_in(key, done)
-            return done + 1, self._round(now, scene, room, is_checking, steps, round_key)
+            steps, round_key = jnp.minimum(steps, now.reach), jax.random.fold_in(key, done)
+            return done + 1, self._round(orders, now, scene, room, is_checking, steps, round_key)
 
         now = now._replace(credit=now.credit - rounds * now.length)
         _, now = jax.lax.while_loop(is_going, play_round, (jnp.int32(0), now))
@@ -152,12 +158,18 @@ class Planning(Attack):
         later = jnp.roll(now.pool.plans, -1, axis=1).at[:, -1].set(PASS)
         pool = Pool(later, *(DECAY * sums for sums in now.pool[1:]))
         length = jnp.maximum(now.length - 1, min(4, self.steps))
-        return Thoughts(
-            pool, now.past, length, now.credit, jnp.where(is_first, best, now.opening)
-        ), best[0]
+        opening = jnp.where(is_first, best, now.opening)
+        return now._replace(pool=pool, length=length, opening=opening), best[0]
 
     def _round(
-        self, now: Thoughts, scene: Scene, room: Room, is_checking: Array, steps: Array, key: Array
+        self,
+        orders: Orders,
+        now: Thoughts,
+        scene: Scene,
+        room: Room,
+        is_checking: Array,
+        steps: Array,
+        key: Array,
     ) -> Thoughts:
         assert scene.insight is not None
         pool, keys, imagine = now.pool, draws.split(key, 1 + MUTANTS + GAMES), scene.insight.imagine
@@ -173,33 +185,31 @@ class Planning(Attack):
         tallies = jax.vmap(lambda plan, key: imagine(self.script, plan, steps, key))(
             pool.plans[places], keys[-GAMES:]
         )
-        wins, scores = self._judge(tallies._replace(earned=tallies.earned + now.past.earned))
+        wins, scores = self._judge(tallies, now.past.earned, orders.by_wins)
         shares = jax.nn.one_hot(places, POOL + MUTANTS).T
-        pool = Pool(
-            pool.plans,
-            pool.scores + shares @ scores,
-            pool.wins + shares @ wins,
-            pool.games + shares.sum(1),
-        )
+        totals, games = shares @ scores, shares.sum(1)
+        pool = Pool(pool.plans, pool.scores + totals, pool.wins + shares @ wins, pool.games + games)
         # How much one plan's games differ. Where nothing is left to chance, one game is proof.
-        games = shares.sum(1)
-        errors = scores - (shares @ scores / jnp.maximum(games, 1))[places]
+        errors = scores - (totals / jnp.maximum(games, 1))[places]
         noise = jnp.sqrt((errors**2).sum() / (GAMES - (games > 0).sum()))
         # New mutants get the benefit of the doubt while there is a round left to check them in.
         doubt = noise * jnp.where(is_checking, 2.5, 1.3)
         length = jnp.int32(tallies.time.mean() + tallies.time.std()).clip(1, self.steps)
-        return now._replace(pool=pool.merged().ranked(doubt), length=length)
+        # Where no game differs from another, the rewards may lie further off.
+        is_blind = (scores == scores[0]).all() & ~tallies.is_over.all() & (now.reach < self.steps)
+        reach = jnp.minimum(now.reach * (1 + is_blind), self.steps)
+        pool = pool.merged().ranked(doubt)
+        pool = Pool(pool.plans, *(sums * ~is_blind for sums in pool[1:]))
+        return now._replace(pool=pool, length=length, reach=reach)
 
-    def _judge(self, tallies: Tally) -> tuple[Array, Array]:
+    def _judge(self, tallies: Tally, past: Array, by_wins: Array) -> tuple[Array, Array]:
         """Whether the team may have won each game, and its score. Lower is better for the attacker.
 
         Among wins, which often have equal returns, one with fewer survivors was nearer to a loss.
         """
-        earned = tallies.earned / self.spec.return_scale
+        earned = (tallies.earned + past) / self.spec.return_scale
         wins = jnp.float32(tallies.is_won | ~tallies.is_over)
-        if not self.spec.can_win:
-            return wins, earned
-        return wins, wins * (1 + 0.3 * tallies.alive) + 0.3 * earned
+        return wins, jnp.where(by_wins, wins * (1 + 0.3 * tallies.alive) + 0.3 * earned, earned)
 
 
 @dataclass(frozen=True)
@@ -233,5 +243,5 @@ class ObservationPlanner(Planning):
         # A plan that beats the team is followed just as it was imagined. Otherwise the offsets
         # get all of pgd's care, so that this attack is at least as strong.
         is_working = params.by_wins & (2 * carry.pool.wins[0] < carry.pool.games[0])
-        hasty, careful = (plans.misled(moves, scene, key, is_hasty) for is_hasty in (True, False))
-        return carry, jax.tree.map(functools.partial(jnp.where, is_working), hasty, careful)
+        craft = functools.partial(plans.misled, moves, scene, key)
+        return carry, jax.lax.cond(is_working, lambda: craft(True), lambda: craft(False))

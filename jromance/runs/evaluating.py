@@ -22,6 +22,7 @@ from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import EvaluateSettings
 
 EPISODES, PLANNER_EPISODES = 1024, 256
+"""A planner plays a quarter as many in a game without wins, where it can never stop early."""
 
 
 class Rows(list[Row]):
@@ -61,13 +62,13 @@ def evaluate(
     examiner = Examiner(
         referee := Referee(one.env, policy, one.seeds), {"defense": True} if defense else {}
     )
-    planner_episodes = settings.episodes or PLANNER_EPISODES
+    planner_episodes = settings.episodes or PLANNER_EPISODES // (1 if one.env.spec.can_win else 4)
 
     def examine() -> list[Row]:
         for name, opponent in opponents.items():
             is_planner = isinstance(opponent.attack, Planning)
             episodes = planner_episodes if is_planner else settings.episodes or EPISODES
-            opponent = equip(referee, params, opponent, limits, settings.effort)
+            opponent = equip(referee, params, opponent, limits, episodes, settings.effort)
             examiner.keep(examiner.test(params, name, opponent, limits, episodes))
         return examiner.tables.get("results", [])
 

@@ -18,6 +18,7 @@ from jromance.paths import PathLike, user_path, write_whole
 from jromance.referee import Opponent, Referee
 from jromance.rollout import Game
 from jromance.runs.contestant import Contestant
+from jromance.runs.evaluating import PLANNER_EPISODES
 from jromance.runs.own import named
 from jromance.settings.reading import flatten, validate
 from jromance.settings.schema import ReplaySettings
@@ -64,7 +65,10 @@ def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **giv
         team, referee = take_rows(side.params, row), Referee(side.env, side.team.policy, [seed])
         if opponent.roster and len(opponent.roster.present) > 1:
             opponent = opponent._replace(roster=take_rows(opponent.roster, row))
-        opponent, number = equip(referee, team, opponent, limits, settings.effort), settings.episode
+        opponent, number = (
+            equip(referee, team, opponent, limits, PLANNER_EPISODES, settings.effort),
+            settings.episode,
+        )
         camera = functools.partial(_shoot, side.env)
         scores = referee.play(team, opponent, limits, range(number, number + 1), "test", camera)
         (steps, ends), length = take_rows(scores.film, (0, 0)), int(scores.lengths[0, 0])

@@ -41,17 +41,21 @@ class Scoreboard:
     def next_limit(self, attack: str, threat: str, effort: int) -> float | None:
         """Where `attack` should play next in its search for the breaking limit, if anywhere.
 
-        Once the bracket is narrow, its lower end is tried at `effort`, unless effort has stopped
-        gaining there.
+        Once the bracket is narrow, a lower end that is in doubt gets one try beneath it. Then that
+        end is tried at `effort`, unless effort has stopped gaining there.
         """
-        low, high = breaking.bracket(self._points(threat), attack, self._half)
-        if threat == "observations":
-            wanted = breaking.next_radius(low, high, self.limits.radius or 1)
-        else:
-            wanted = breaking.next_budget(low, high, self.spec.num_agents * self.spec.max_steps)
-        if wanted or not (ladder := self._ladder(attack, threat, low)):
+        points = self._points(threat)
+        low, high = breaking.bracket(points, attack, self._half)
+        if high == math.inf and self._fails_unbounded(attack):
+            return None
+        if wanted := self._between(threat, low, high):
             return wanted
-        return None if ladder[-1].effort >= effort or self._has_settled(ladder, 1) else low
+        least, in_doubt = breaking.held(points, attack, self._half)
+        if len(in_doubt) == 1 and not least and (wanted := self._between(threat, 0, low)):
+            return wanted
+        ladder = self._ladder(attack, threat, low)
+        is_done = not ladder or ladder[-1].effort >= effort or self._has_settled(ladder, 1)
+        return None if is_done else low
 
     def breaking_limit(self, threat: str, searchers: Sequence[str]) -> Row:
         points, attack = self._points(threat), self._searcher(threat, searchers)
@@ -83,6 +87,17 @@ class Scoreboard:
             if len(ladder) > 1 and not self._has_settled(ladder, 1):
                 gaining = f"{attack} was still gaining at {low:g}, so the breaking limit"
                 yield "cap", f"{gaining} may be too high; raise --minutes"
+
+    def _between(self, threat: str, low: float, high: float) -> float | None:
+        if threat == "observations":
+            return breaking.next_radius(low, high, self.limits.radius or 1)
+        return breaking.next_budget(low, high, self.spec.num_agents * self.spec.max_steps)
+
+    def _fails_unbounded(self, attack: str) -> bool:
+        """Then no larger limit is worth trying. The free planner speaks for the other one too."""
+        names = {attack, "planner-any"} if attack == "planner" else {attack}
+        points = map(self._point, self._probes("unbounded"))
+        return any(one.attack in names and one.score > self._half for one in points)
 
     def _still_gaining(self) -> Iterator[str]:
         """A learned search counts only if it is near a worst case that could still fall."""

@@ -122,7 +122,7 @@ class Suite:
             return
         effort = min(TRAITORS_EFFORT, self._settings.max_effort)
         ready = functools.cache(
-            lambda: equip(self.examiner.referee, self.team, opponent, limits, effort)
+            lambda: equip(self.examiner.referee, self.team, opponent, limits, episodes, effort)
         )
         for board, one in zip(self.boards, self._test(name, limits, episodes, ready), strict=True):
             board.results[name] = one
@@ -197,7 +197,7 @@ class Suite:
         )
         by_wins, opponent = [board.by_wins for board in self.boards], self.opponents[name]
         ready = functools.partial(
-            equip, self.examiner.referee, self.team, opponent, limits, effort, by_wins
+            equip, self.examiner.referee, self.team, opponent, limits, episodes, effort, by_wins
         )
         began = time.monotonic()
         tested = self._test(name, limits, episodes, ready, effort)

@@ -21,10 +21,8 @@ class TeamLog(Logbook):
         method = plan.stages[point.stage].method
 
         def test(prefix: str, opponent: Opponent, team: Any = snapshot.team) -> str:
-            opponent, episodes = (
-                equip(self.referee, team, opponent, plan.limits),
-                plan.settings.log.episodes,
-            )
+            episodes = plan.settings.log.episodes
+            opponent = equip(self.referee, team, opponent, plan.limits, episodes)
             return self.note(
                 point, prefix, self.referee.play(team, opponent, plan.limits, episodes, "log")
             )
@@ -63,7 +61,7 @@ class TeamLog(Logbook):
         for when, team in (teams if stage.name == "harden" else {"pre-trained": last.team}).items():
             for name, opponent in opponents.items():
                 episodes = log.planner_episodes if is_slow(opponent) else log.final_episodes
-                opponent = equip(referee, team, opponent, plan.limits)
+                opponent = equip(referee, team, opponent, plan.limits, episodes)
                 examiner.keep(
                     examiner.test(team, name, opponent, plan.limits, episodes, {"team": when})
                 )

@@ -25,6 +25,7 @@ PREDATOR_PREY = {
     **_section("pretrain", learning_rate=1e-3, epsilon_steps=1_000_000),
     **_section("harden", steps=2_097_152, learning_rate=5e-4),
     **_section("archive", episodes=4),
+    **_section("log", planner_episodes=64),
 }
 # As in the papers, running out of time is a loss. Otherwise a team can learn to hide for ever.
 SMAC = {"bootstrap_time_outs": False}

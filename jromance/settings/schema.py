@@ -191,7 +191,7 @@ class EvaluateSettings(AttackedSettings):
     """Play a team under given attacks."""
 
     episodes: Episodes | None = None
-    """Episodes for each attack and seed, if not 1,024, or 256 under a planner."""
+    """Episodes for each attack and seed, if not 1,024, or under a planner 256 (64 without wins)."""
 
 
 class ReplaySettings(AttackedSettings):

@@ -29,7 +29,9 @@ def planning(env, policy):
     referee, planner = Referee(env, policy, [0]), Planner(env.spec)
 
     def play(budget, is_free=False, episodes=256, effort=2):
-        opponent = equip(referee, None, Opponent(planner, is_free=is_free), Limits(budget), effort)
+        opponent = equip(
+            referee, None, Opponent(planner, is_free=is_free), Limits(budget), episodes, effort
+        )
         return referee.play(None, opponent, Limits(budget), episodes, "test")
 
     return play
@@ -122,6 +124,24 @@ def test_they_reach_the_optimum_of_an_exhaustive_search():
         assert returns.tolist() == least, (budget, is_free)
         assert scores.forced.max() == budget
         assert is_free or scores.strikes.max() <= 1
+
+
+class Harvest:
+    """The only reward comes after 70 steps, and is lost if agent 0 slipped at the fourth."""
+
+    spec = EnvSpec(2, 3, 4, 4, max_steps=70, return_scale=1.0, can_win=False)
+
+    def reset(self, key):
+        return (jnp.int32(0), jnp.bool_(True)), moment(self.spec, jnp.int32(0))
+
+    def step(self, state, actions, key):
+        time, is_sown = state
+        is_sown &= (time != 3) | (actions[0] == 0)
+        return (time + 1, is_sown), moment(self.spec, time + 1, is_sown & (time == 69))
+
+
+def test_a_distant_reward_is_not_overlooked():
+    assert planning(Harvest(), Ordered())(2, episodes=16).returns.max() == 0
 
 
 class Catch:

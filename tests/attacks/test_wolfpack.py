@@ -63,7 +63,7 @@ WOLFPACK = Wolfpack(TEAM, 5)
 @pytest.fixture(scope="module")
 def hunt():
     referee, team = Referee(March(), TEAM.policy, [0]), TEAM.policy.params[None]
-    opponent = equip(referee, team, Opponent(WOLFPACK), Limits(14))
+    opponent = equip(referee, team, Opponent(WOLFPACK), Limits(14), 1)
     return lambda budget: referee.play(team, opponent, Limits(budget), 128, "test")
 
 

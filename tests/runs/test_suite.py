@@ -17,7 +17,7 @@ from jromance.settings.schema import AuditSettings
 
 @pytest.fixture
 def audited(tmp_path, monkeypatch):
-    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[4])
+    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[5])
 
     def play(*teams, **settings):
         def test(_, name, effort, limits, episodes):
@@ -55,6 +55,11 @@ def test_the_breaking_budget_is_checked_at_a_higher_effort(audited):
     suite = audited(lambda budget, effort: float(budget < (6 if effort == 1 else 3)))
     assert suite.results("planner")[0].row["highest_effort"] == 1
     assert brackets(suite) == [(2, 3)]
+
+
+def test_an_interval_reaches_down_only_to_a_budget_that_surely_held(audited):
+    suite = audited(lambda budget, effort: [1, 0.9, 0.55, 0.1][min(budget, 3)])
+    assert brackets(suite) == [(1, 3)]
 
 
 @pytest.mark.parametrize("cap", [{"max_effort": 2}, {"minutes": 0}])
