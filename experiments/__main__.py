@@ -7,9 +7,9 @@ from typing import Any
 
 from experiments import romance, romao
 from jromance import cli
-from jromance.errors import InputError, nearest
-from jromance.paths import user_path
-from jromance.runs.sharing import sparing_gpus
+from jromance.training.cluster.shares import sparing_gpus
+from jromance.utils.errors import InputError, nearest
+from jromance.utils.paths import user_path
 
 EXPERIMENTS = romance.EXPERIMENTS | romao.EXPERIMENTS
 

@@ -7,7 +7,7 @@ from experiments.comparing import per_seed
 from experiments.scheduling import Cell
 from jromance import cli
 from jromance.analysis import markup
-from jromance.paths import user_path
+from jromance.utils.paths import user_path
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -7,15 +7,15 @@ import pandas as pd
 
 from experiments.declaring import Experiment
 from experiments.scheduling import Cell
-from jromance.analysis.drawing import score
+from jromance.analysis.plots import score
 from jromance.analysis.statistics import mean_and_interval
-from jromance.runs.folder import open_folder
-from jromance.runs.gathering import read_sources
-from jromance.runs.results import Run
-from jromance.runs.saved import usual_limits
-from jromance.settings.reading import ENV_OPTIONS, flatten
-from jromance.settings.resolving import resolve
+from jromance.loading.saved import usual_limits
+from jromance.loading.studies import read_sources
+from jromance.settings.resolution import resolve
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.settings.values import ENV_OPTIONS, flatten
+from jromance.storage.folder import open_folder
+from jromance.storage.results import Run
 
 PAPERS = Path(__file__).parent / "papers"
 COLUMNS = (

@@ -9,8 +9,8 @@ import numpy as np
 
 from experiments import recordings
 from jromance.attacks.base import NO_ATTACK
-from jromance.referee import Limits, Opponent, Referee
-from jromance.runs.imported import Imported, imported_opponent
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.loading.imported import Imported, imported_opponent
 from jromance_envs import make
 
 PAGE = Path(__file__).parents[1] / "docs" / "fidelity.md"
@@ -42,9 +42,9 @@ def win_rates(
     opponent, count = Opponent(NO_ATTACK), 1
     if attacked:
         opponent = imported_opponent(data / "attackers" / map_name, env)
-        count = opponent.roster.present.size
-    referee = Referee(env, teams[0][0].policy, range(len(folders)))
-    won = referee.play(params, opponent, Limits(BUDGET), episodes * count, "test").won
+        count = opponent.attacker_set.present.size
+    evaluator = Evaluator(env, teams[0][0].policy, range(len(folders)))
+    won = evaluator.play(params, opponent, Limits(BUDGET), episodes * count, "test").won
     rates = 100 * won.reshape(len(folders), episodes, count).mean(1)
     return {folder.name: row for folder, row in zip(folders, rates, strict=True)}
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.compiling import jit
+from jromance.utils.jit import jit
 from jromance_envs.smac_sim import MAPS, SmacSim
 from jromance_envs.smac_sim.battle import Battle
 from jromance_envs.smac_sim.encoding import CENTRE, PLAYABLE_SIZE

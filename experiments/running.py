@@ -10,10 +10,10 @@ from experiments.scheduling import Cell, Choices, Step, Workshop
 from jromance.analysis import markup
 from jromance.analysis.page import Aside
 from jromance.api import InputError, report
-from jromance.errors import nearest
-from jromance.runs.cluster import Cluster, JobsFailedError, are_finished
-from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
+from jromance.settings.values import validate
+from jromance.training.cluster.scheduler import Cluster, JobsFailedError, are_finished
+from jromance.utils.errors import nearest
 from jromance_envs import EnvError
 
 STEPS_PER_SECOND, SECONDS_PER_JOB = 10_000, 45  # Roughly, for one CPU core on 2s3z.

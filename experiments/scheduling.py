@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 from experiments.declaring import Audit, Experiment, Settings, Test
 from jromance.api import audit, defend, evaluate
-from jromance.runs.cluster import Task, are_finished
-from jromance.runs.folder import MANIFEST, open_folder
-from jromance.runs.launching import Options
-from jromance.runs.saved import usual_limits
-from jromance.runs.sweeping import spelt, train_together
+from jromance.commands.sweep import spelt, train_together
+from jromance.loading.saved import usual_limits
 from jromance.settings.presets import PAPER, PAPER_OBSERVATIONS
-from jromance.settings.reading import flatten
-from jromance.settings.resolving import resolve, usable
+from jromance.settings.resolution import resolve, usable
 from jromance.settings.schema import AuditSettings, TrainSettings
 from jromance.settings.sweeps import SWEEPABLE
+from jromance.settings.values import flatten
+from jromance.storage.folder import MANIFEST, open_folder
+from jromance.training.cluster.scheduler import Task, are_finished
+from jromance.training.launch import Options
 from jromance_envs import catalog
 
 PRETRAINING = {"method": "vanilla", "harden.steps": 0}

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jromance import cli
-from jromance.errors import InputError, nearest
+from jromance.utils.errors import InputError, nearest
 
 COMMANDS = {
     "train": "pre-train a team, then harden it",

@@ -8,17 +8,17 @@ from jromance.attacks.base import (
     force_worst_actions,
 )
 from jromance.benchmarks.cases import benchmark
-from jromance.errors import DivergedError, InputError
-from jromance.learners.policy import Decision, View, best_actions
-from jromance.runs.auditing import audit
-from jromance.runs.defending import defend
-from jromance.runs.evaluating import evaluate
-from jromance.runs.exporting import export
-from jromance.runs.replaying import replay
-from jromance.runs.reporting import report
-from jromance.runs.results import Run
-from jromance.runs.sweeping import sweep
-from jromance.runs.training import train
+from jromance.commands.audit import audit
+from jromance.commands.defend import defend
+from jromance.commands.evaluate import evaluate
+from jromance.commands.export import export
+from jromance.commands.replay import replay
+from jromance.commands.report import report
+from jromance.commands.sweep import sweep
+from jromance.commands.train import train
+from jromance.networks.policy import Decision, View, best_actions
+from jromance.storage.results import Run
+from jromance.utils.errors import DivergedError, InputError
 
 __all__ = [
     "Attack",

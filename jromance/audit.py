@@ -20,8 +20,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     as_json = given.pop("json", False)
 
     from jromance.analysis.terminal import audit_summary, warning_lines
-    from jromance.runs.auditing import audit
-    from jromance.runs.results import TABLES
+    from jromance.commands.audit import audit
+    from jromance.storage.results import TABLES
 
     run = audit(**given)
     if as_json:

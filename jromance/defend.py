@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from jromance import cli
-from jromance.paths import user_path
-from jromance.settings.reading import ENV_OPTIONS
 from jromance.settings.schema import DefendSettings
+from jromance.settings.values import ENV_OPTIONS
+from jromance.utils.paths import user_path
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     import pandas as pd
 
-    from jromance.runs.defending import defend
+    from jromance.commands.defend import defend
 
     rows = defend(**given)
     if as_json:

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     given = parser.read(argv)
     as_json = given.pop("json", False)
 
-    from jromance.runs.evaluating import evaluate
+    from jromance.commands.evaluate import evaluate
 
     rows = evaluate(**given)
     cli.show_results(rows, f"{rows.env}, defended" if "defense" in given else rows.env, as_json)

@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_settings(EnvSettings)
     given = parser.read(argv)
 
-    from jromance.runs.exporting import export
+    from jromance.commands.export import export
 
     print(*export(**given), sep="\n")
 

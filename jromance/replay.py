@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_settings(ReplaySettings)
     given = parser.read(argv)
 
-    from jromance.runs.replaying import replay
+    from jromance.commands.replay import replay
 
     print(replay(*given.pop("sides"), **given))
 

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     given = parser.read(argv)
 
-    from jromance.runs.reporting import report
+    from jromance.commands.report import report
 
     page = report(*given.pop("folders"), **given)
     print((page.parent / "tables.md").read_text(encoding="utf-8"))

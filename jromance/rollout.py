@@ -11,10 +11,9 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Insight, Perturbation, Scene
 from jromance.attacks.norms import Norm, size_of
-from jromance.dice import with_new_keys
-from jromance.errors import UnplayableError
-from jromance.learners.policy import NO_ACTION, Decision, Policy, View
-from jromance.learners.returns import Outcomes
+from jromance.networks.policy import NO_ACTION, Decision, Policy, View
+from jromance.utils.dice import with_new_keys
+from jromance.utils.errors import UnplayableError
 from jromance_envs import Env, HostedEnv, TimeStep, draws
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
@@ -31,13 +30,32 @@ class Ball(NamedTuple):
 PAPERS_BALL = Ball()
 
 
-class Sides(NamedTuple):
+class RolloutParams(NamedTuple):
     """Who plays: the policy's params, the attack's params, and the attack's limits."""
 
     team: Any
     attacker: Any
     budget: Array
     radius: Array | float = 0.0
+
+
+class Outcomes(NamedTuple):
+    """What the step into each frame brought, with time first."""
+
+    reward: Array
+    terminated: Array
+    truncated: Array
+    dropped: Array | None = None
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+    @property
+    def is_step(self) -> Array:
+        """Whether a step of the game leads on from each frame but the last."""
+        going = ~self.done[:-1]  # What follows an episode's last frame is a reset.
+        return going if self.dropped is None else going & ~self.dropped[1:]
 
 
 class Frame(NamedTuple):
@@ -75,7 +93,7 @@ class Frame(NamedTuple):
         return (self.chosen != self.executed).sum(-1)
 
 
-class Game(NamedTuple):
+class RolloutState(NamedTuple):
     """A game in progress."""
 
     env_state: Any
@@ -93,13 +111,13 @@ class Windows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Arena:
+class Rollout:
     env: Env
     policy: Policy
     attack: Attack
     ball: Ball = PAPERS_BALL
 
-    def start(self, sides: Sides, key: Array, wanted: Array | bool = False) -> Game:
+    def start(self, sides: RolloutParams, key: Array, wanted: Array | bool = False) -> RolloutState:
         """A hosted game that is not yet `wanted` comes back dropped, and starts in the loop."""
         env_key, attack_key = jax.random.split(key)
         if isinstance(self.env, HostedEnv):
@@ -114,9 +132,11 @@ class Arena:
         carry = self.attack.init(sides.attacker, attack_key)
         actions = no_actions, no_actions, preferences
         frame = Frame(timestep, budget, budget, *actions, carry, jnp.float32(sides.radius))
-        return self._perturbed(sides, Game(env_state, self.policy.init(), frame), attack_key)
+        return self._perturbed(
+            sides, RolloutState(env_state, self.policy.init(), frame), attack_key
+        )
 
-    def step(self, sides: Sides, game: Game, key: Array) -> Game:
+    def step(self, sides: RolloutParams, game: RolloutState, key: Array) -> RolloutState:
         """Act, perturb the actions, step, and perturb the observations that follow."""
         # Separate keys keep an attack that changes nothing from changing the game.
         policy_key, attack_key, env_key = draws.split(key, 3)
@@ -125,12 +145,12 @@ class Arena:
 
     def _after(
         self,
-        sides: Sides,
-        game: Game,
+        sides: RolloutParams,
+        game: RolloutState,
         choice: tuple[Any, Decision],
         attack_key: Array,
         env_key: Array,
-    ) -> Game:
+    ) -> RolloutState:
         """The rest of a step, once the team has made its `choice`: its next memory and decision."""
         frame, (memory, decision) = game.frame, choice
         carry, wanted = self.attack.perturb_actions(
@@ -151,9 +171,9 @@ class Arena:
             preferences=frame.preferences if decision.preferences is None else decision.preferences,
             attack_carry=carry,
         )
-        return self._perturbed(sides, Game(env_state, memory, frame), attack_key)
+        return self._perturbed(sides, RolloutState(env_state, memory, frame), attack_key)
 
-    def _perturbed(self, sides: Sides, game: Game, key: Array) -> Game:
+    def _perturbed(self, sides: RolloutParams, game: RolloutState, key: Array) -> RolloutState:
         frame = game.frame._replace(perturbation=None)
         scene = self._scene(sides, game._replace(frame=frame))
         carry, wanted = self.attack.perturb_observations(
@@ -162,7 +182,7 @@ class Arena:
         granted = wanted and enforce_radius(wanted, scene)
         return game._replace(frame=frame._replace(attack_carry=carry, perturbation=granted))
 
-    def _scene(self, sides: Sides, game: Game, choice: Any = None) -> Scene:
+    def _scene(self, sides: RolloutParams, game: RolloutState, choice: Any = None) -> Scene:
         imagine = functools.partial(self._imagine, sides, game, choice)
         insight = Insight(self.policy, sides.team, game.memory, game.frame.view, imagine)
         agents, (norm, victims) = self.env.spec.num_agents, self.ball
@@ -171,8 +191,8 @@ class Arena:
 
     def _imagine(
         self,
-        sides: Sides,
-        game: Game,
+        sides: RolloutParams,
+        game: RolloutState,
         choice: Any,
         attack: Attack,
         params: Any,
@@ -182,7 +202,7 @@ class Arena:
         """A `choice` that the team has made at this step stands, unless `attack` could sway it."""
         if isinstance(self.env, HostedEnv):
             raise UnplayableError("it needs a simulator, and the real game cannot be branched")
-        arena, sides = replace(self, attack=attack), sides._replace(attacker=params)
+        rollout, sides = replace(self, attack=attack), sides._replace(attacker=params)
         init_key, dice_key, redraw_key, policy_key, attack_key, steps_key = draws.split(key, 6)
         env_state, memory, choice = with_new_keys((game.env_state, game.memory, choice), dice_key)
         if redraw := getattr(self.env, "redraw", None):
@@ -192,14 +212,14 @@ class Arena:
         frame = game.frame._replace(
             budget=budget, budget_left=left, attack_carry=attack.init(params, init_key)
         )
-        game = arena._perturbed(sides, Game(env_state, memory, frame), attack_key)
+        game = rollout._perturbed(sides, RolloutState(env_state, memory, frame), attack_key)
         if choice is None or attack.uses_radius:
             choice = self.policy.act(sides.team, game.memory, game.frame.view, policy_key)
 
-        def advance(state: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
+        def advance(state: tuple[Array, RolloutState, Any]) -> tuple[Array, RolloutState, Any]:
             time, game, choice = state
             policy_key, *keys = draws.split(draws.fold_in(steps_key, time), 3)
-            game = arena._after(sides, game, choice, *keys)
+            game = rollout._after(sides, game, choice, *keys)
             return (
                 time + 1,
                 game,
@@ -212,7 +232,7 @@ class Arena:
             (jnp.int32(0), game, choice),
         )
         # The last moment brings the last reward, so the hook on actions gets to see it too.
-        carry, scene = game.frame.attack_carry, arena._scene(sides, game, choice)
+        carry, scene = game.frame.attack_carry, rollout._scene(sides, game, choice)
         return _choose(
             time < steps,
             attack.perturb_actions(params, carry, scene, choice[1], policy_key)[0],
@@ -220,7 +240,11 @@ class Arena:
         )
 
     def play_episode(
-        self, sides: Sides, key: Array, tally: Callable[[Any, Game, Game], Any], total: Any
+        self,
+        sides: RolloutParams,
+        key: Array,
+        tally: Callable[[Any, RolloutState, RolloutState], Any],
+        total: Any,
     ) -> Any:
         """One whole episode: `total` after `tally(total, before, after)` at each step.
 
@@ -228,16 +252,16 @@ class Arena:
         """
         start_key, steps_key = jax.random.split(key)
 
-        def begin(wanted: Array | bool = False) -> tuple[Array, Game, Any]:
+        def begin(wanted: Array | bool = False) -> tuple[Array, RolloutState, Any]:
             return jnp.int32(0), self.start(sides, start_key, wanted), total
 
-        def going(carry: tuple[Array, Game, Any]) -> Array:
+        def going(carry: tuple[Array, RolloutState, Any]) -> Array:
             time, game, _ = carry
             timestep = game.frame.timestep
             is_going = ~timestep.done & (time < self.env.spec.max_steps)
             return is_going if timestep.dropped is None else is_going | timestep.dropped
 
-        def advance(carry: tuple[Array, Game, Any]) -> tuple[Array, Game, Any]:
+        def advance(carry: tuple[Array, RolloutState, Any]) -> tuple[Array, RolloutState, Any]:
             time, game, total = carry
             after = self.step(sides, game, jax.random.fold_in(steps_key, time))
             carry = time + 1, after, tally(total, game, after)
@@ -251,17 +275,19 @@ class Arena:
     def frame_shapes(self, attacker: Any, *batch: int) -> Frame:
         """Those of a `batch` of frames. The attack must not read the team's params at the start."""
         frame = jax.eval_shape(
-            self.start, Sides(None, attacker, jnp.int32(0)), jax.random.key(0)
+            self.start, RolloutParams(None, attacker, jnp.int32(0)), jax.random.key(0)
         ).frame
         return jax.tree.map(
             lambda one: jax.ShapeDtypeStruct((*batch, *one.shape), one.dtype), frame
         )
 
-    def start_many(self, sides: Sides, key: Array, shape: tuple[int, ...]) -> Game:
+    def start_many(self, sides: RolloutParams, key: Array, shape: tuple[int, ...]) -> RolloutState:
         """Games of `shape` (attackers, games), where `sides.attacker` has a row per attacker."""
         return _over_games(self.start)(sides, jax.random.split(key, shape))
 
-    def collect(self, sides: Sides, games: Game, key: Array, steps: int) -> tuple[Game, Windows]:
+    def collect(
+        self, sides: RolloutParams, games: RolloutState, key: Array, steps: int
+    ) -> tuple[RolloutState, Windows]:
         """Advance the games of `start_many`, resetting those that end.
 
         A reset takes a step of its own, so that an episode's last frame stays in the stream.
@@ -269,13 +295,17 @@ class Arena:
         attackers, per_attacker = shape = games.frame.budget.shape
         start_key, steps_key = jax.random.split(key)
 
-        def step_or_restart(sides: Sides, game: Game, fresh: Game, key: Array) -> Game:
+        def step_or_restart(
+            sides: RolloutParams, game: RolloutState, fresh: RolloutState, key: Array
+        ) -> RolloutState:
             done = game.frame.timestep.done
             if isinstance(self.env, HostedEnv):  # Its episodes cannot be started ahead of time.
                 fresh = self.start(sides, key, done)
             return _choose(done, fresh, self.step(sides, game, key))
 
-        def advance(carry: tuple[Game, Game], keys: Array) -> tuple[tuple[Game, Game], Frame]:
+        def advance(
+            carry: tuple[RolloutState, RolloutState], keys: Array
+        ) -> tuple[tuple[RolloutState, RolloutState], Frame]:
             games, fresh = carry
             starts = jax.tree.map(lambda leaf: leaf[:, :per_attacker], fresh)
             games = _over_games(step_or_restart)(sides, games, starts, keys)
@@ -321,11 +351,11 @@ def _choose(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda one, other: jnp.where(condition, one, other), if_true, if_false)
 
 
-def _over_games(function: Callable[..., Game]) -> Callable[..., Game]:
+def _over_games(function: Callable[..., RolloutState]) -> Callable[..., RolloutState]:
     """Map `function(sides, ...)` over attackers, and over each attacker's games."""
 
-    def mapped(sides: Sides, *per_game: Any) -> Game:
-        def for_attacker(attacker: Any, *per_game: Any) -> Game:
+    def mapped(sides: RolloutParams, *per_game: Any) -> RolloutState:
+        def for_attacker(attacker: Any, *per_game: Any) -> RolloutState:
             own_sides = sides._replace(attacker=attacker)
             return jax.vmap(lambda *one: function(own_sides, *one))(*per_game)
 

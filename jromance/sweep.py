@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from jromance import cli
+from jromance.cli.vary import read_vary
 from jromance.settings.schema import TrainSettings
-from jromance.varying import read_vary
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     given = parser.read(argv)
     vary = read_vary(given.pop("vary"))
 
-    from jromance.runs.sweeping import sweep
+    from jromance.commands.sweep import sweep
 
     runs = sweep(vary, **given)
     print(*(run.path for run in runs), sep="\n")

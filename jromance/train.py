@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_settings(TrainSettings)
     given = parser.read(argv)
 
-    from jromance.runs.training import train
+    from jromance.commands.train import train
 
     run = train(**given)
     cli.show_results(run.results, run.env)

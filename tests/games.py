@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from jromance.learners.policy import Decision, best_actions
+from jromance.networks.policy import Decision, best_actions
 from jromance_envs import EnvSpec, TimeStep
 
 TINY = {"env": "games:Bridge", "preset": "smoke", "seeds": 2, "budget": 1}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jromance.runs import checkpoints
-from jromance.runs.saved import Saved
+from jromance.loading.saved import Saved
+from jromance.storage import checkpoints
 
 DATA = Path(__file__).parent / "data"
 

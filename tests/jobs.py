@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from jromance.errors import InputError, Stopped
-from jromance.runs.signals import deferred_signals
+from jromance.utils.errors import InputError, Stopped
+from jromance.utils.signals import deferred_signals
 
 
 def finish(folder):

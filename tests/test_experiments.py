@@ -8,9 +8,9 @@ from experiments.comparing import PAPERS, beside_the_papers
 from experiments.declaring import Experiment, methods
 from experiments.scheduling import Choices, Workshop
 from jromance import cli
-from jromance.runs.cluster import Cluster
-from jromance.settings.resolving import resolve
+from jromance.settings.resolution import resolve
 from jromance.settings.schema import TrainSettings
+from jromance.training.cluster.scheduler import Cluster
 
 
 def command(*words):

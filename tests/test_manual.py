@@ -17,7 +17,7 @@ from nbclient import NotebookClient
 
 from jromance import api, cli
 from jromance.__main__ import COMMANDS, dispatch
-from jromance.settings.resolving import read_given, resolve
+from jromance.settings.resolution import read_given, resolve
 from jromance.settings.schema import TrainSettings
 
 ROOT = Path(__file__).parents[1]
@@ -64,7 +64,9 @@ def test_commands_use_real_flags(page, monkeypatch):
         raise ParsedError(read(parser, argv))
 
     monkeypatch.setattr(cli.Parser, "read", read_and_stop)
-    monkeypatch.setattr("jromance.refusing.is_import_name", lambda path: True)  # Runs are absent.
+    monkeypatch.setattr(
+        "jromance.cli.early_checks.is_import_name", lambda path: True
+    )  # Runs are absent.
     for words in commands(page):
         assert words[0] in COMMANDS
         with pytest.raises(ParsedError):

@@ -10,11 +10,11 @@ from games import Ordered, Scramble
 from jromance.attacks.base import Attack
 from jromance.attacks.learned import LearnedAttack
 from jromance.attacks.random import RandomAttack
-from jromance.compiling import jit
-from jromance.learners.agent import GreedyAgents
-from jromance.learners.policy import NO_ACTION, Exploring
-from jromance.rollout import Arena, Sides
+from jromance.networks.agents import GreedyAgents
+from jromance.networks.policy import NO_ACTION, Exploring
+from jromance.rollout import Rollout, RolloutParams
 from jromance.settings.stages import TeamSettings
+from jromance.utils.jit import jit
 
 ENV, KEY, BUDGET = Scramble(), jax.random.key(0), 2
 
@@ -33,15 +33,15 @@ ATTACKS = [RandomAttack(), LearnedAttack(3, attack_prior=0.8), Lawless()]
 @functools.cache
 def two_windows(attack, last_action="executed", epsilon=0.5):
     agents = GreedyAgents(ENV.spec, TeamSettings(hidden_size=8, last_action=last_action))
-    arena = Arena(ENV, Exploring(agents), attack)
+    rollout = Rollout(ENV, Exploring(agents), attack)
 
     def play(key):
         params, attackers = {"agent": agents.init_params(key)}, None
         if isinstance(attack, LearnedAttack):
             attackers = jax.vmap(lambda key: attack.init_params(key, 3))(key[None])
-        sides = Sides((params, epsilon), attackers, jnp.int32(BUDGET))
-        games = arena.start_many(sides, key, (1, 64))
-        collect = functools.partial(arena.collect, sides, steps=16)
+        sides = RolloutParams((params, epsilon), attackers, jnp.int32(BUDGET))
+        games = rollout.start_many(sides, key, (1, 64))
+        collect = functools.partial(rollout.collect, sides, steps=16)
         _, windows = jax.lax.scan(collect, games, jax.random.split(key))
         frames = jax.tree.map(lambda leaf: leaf[:, :, 0], windows.frames)
         second = jax.tree.map(lambda leaf: leaf[1], frames)
@@ -115,14 +115,17 @@ def test_exploration_is_epsilon_greedy():
 
 
 def test_the_random_attack_picks_living_agents_three_times_in_ten():
-    arena, sides = Arena(ENV, Ordered(), RandomAttack()), Sides(None, None, jnp.int32(1))
+    rollout, sides = (
+        Rollout(ENV, Ordered(), RandomAttack()),
+        RolloutParams(None, None, jnp.int32(1)),
+    )
 
     def forced(key):
-        game = arena.start(sides, key)
+        game = rollout.start(sides, key)
         timestep = game.frame.timestep._replace(
             alive=jnp.array([True, False, True]), action_mask=jnp.ones((3, 4), bool)
         )
-        frame = arena.step(
+        frame = rollout.step(
             sides, game._replace(frame=game.frame._replace(timestep=timestep)), key
         ).frame
         return frame.chosen != frame.executed

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from jromance.api import InputError
-from jromance.runs import sweeping
+from jromance.commands import sweep as sweeping
 from jromance.sweep import main
 
 ALLIES = "env_options.allies"

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from jromance.analysis import drawing
-from jromance.analysis.drawing import PALETTE, band, score
+from jromance.analysis import plots
+from jromance.analysis.plots import PALETTE, band, score
 
 SEARCHES = {"search": "attackers on actions", "search-obs": "attackers on observations"}
 TESTS = {"": "no attack", "attacked": "under its attackers", "unseen": "under unseen attackers"}
@@ -14,8 +14,8 @@ TESTS = {"": "no attack", "attacked": "under its attackers", "unseen": "under un
 def draw_curves(metrics: pd.DataFrame, env: str) -> bytes:
     """A PNG of win rate, or else return, against steps, with 95% bands over seeds."""
     can_win = bool(metrics.win_rate.notna().any())
-    with drawing.styled():
-        figure, (axes,) = drawing.panels(1, height=2.4)
+    with plots.styled():
+        figure, (axes,) = plots.panels(1, height=2.4)
         figure.set_figwidth(4.8)
         training = metrics[~metrics.stage.isin(SEARCHES)]
         for (prefix, label), colour in zip(
@@ -45,9 +45,9 @@ def draw_curves(metrics: pd.DataFrame, env: str) -> bytes:
             xlabel="steps per seed (millions)",
         )
         axes.set_xlim(left=0)
-        drawing.label_score(axes, can_win)
-        drawing.shared_legend(figure)
-        return drawing.rendered(figure)
+        plots.label_score(axes, can_win)
+        plots.shared_legend(figure)
+        return plots.rendered(figure)
 
 
 def draw_search(axes: Any, metrics: pd.DataFrame, can_win: bool, **style: Any) -> None:

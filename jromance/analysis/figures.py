@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jromance.analysis import drawing
+from jromance.analysis import plots
 from jromance.analysis.curves import SEARCHES, TESTS, draw_search
-from jromance.analysis.drawing import band, score
 from jromance.analysis.maps import attacker_map, pool_map
+from jromance.analysis.plots import band, score
 from jromance.analysis.study import Study
 from jromance.analysis.worst import LIMITS, along, effort_curves, limit_text
 
@@ -31,18 +31,16 @@ class Picture(NamedTuple):
 
 def pictures(study: Study, colours: Colours) -> Iterator[Picture]:
     for name, (draw, caption) in FIGURES.items():
-        with drawing.styled():
+        with plots.styled():
             if figure := draw(study, colours):
-                figure.suptitle(
-                    drawing.wrapped(study.env, figure.get_figwidth()), fontweight="bold"
-                )
-                drawing.shared_legend(figure)
+                figure.suptitle(plots.wrapped(study.env, figure.get_figwidth()), fontweight="bold")
+                plots.shared_legend(figure)
                 yield Picture(
                     name,
                     caption,
                     round(135 * figure.get_figwidth()),
-                    drawing.rendered(figure),
-                    drawing.rendered(figure, "pdf"),
+                    plots.rendered(figure),
+                    plots.rendered(figure, "pdf"),
                 )
 
 
@@ -168,14 +166,14 @@ def _by_method(
     """A panel for each of `parts`, with a line for each method."""
     if not (parts := {title: rows for title, rows in parts.items() if len(rows)}):
         return None
-    figure, panels = drawing.panels(len(parts))
+    figure, panels = plots.panels(len(parts))
     for axes, (title, rows) in zip(panels, parts.items(), strict=True):
         for method, own in rows.groupby("method", sort=False):
             draw(axes, own, color=colours[method], label=method)
         axes.set(xlabel=x_label, ylabel=y_label)
-        axes.set_title(drawing.wrapped(title))
+        axes.set_title(plots.wrapped(title))
         if y_label is None:
-            drawing.label_score(axes, study.can_win)
+            plots.label_score(axes, study.can_win)
     return figure
 
 

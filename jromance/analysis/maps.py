@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jromance.analysis import drawing
+from jromance.analysis import plots
 from jromance.analysis.study import Study
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def attacker_map(study: Study, colours: dict[str, str]) -> "Figure | None":
     points = TSNE(perplexity=min(15, (len(rows) - 1) / 2), random_state=0).fit_transform(vectors)
     harm = rows.mean_return.max() - rows.mean_return
     rows = rows.assign(x=points[:, 0], y=points[:, 1], size=8 + 32 * harm / (harm.max() or 1))
-    figure, (axes,) = drawing.panels(1, height=2.8)
+    figure, (axes,) = plots.panels(1, height=2.8)
     markers = dict(zip(rows.attack.unique(), MARKERS * len(rows), strict=False))
     for (method, attack), own in rows.groupby(["method", "attack"], sort=False):
         style = {"color": colours[method], "marker": markers[attack], "alpha": 0.75, "lw": 0}
@@ -42,7 +42,7 @@ def pool_map(study: Study, colours: dict[str, str]) -> "Figure | None":
     pools = [(method, own) for method, own in rows.groupby("method", sort=False) if len(own) > 1]
     if not pools:
         return None
-    figure, panels = drawing.panels(len(pools), height=2.3)
+    figure, panels = plots.panels(len(pools), height=2.3)
     for axes, (method, own) in zip(panels, pools, strict=True):
         with np.errstate(invalid="ignore"):  # Attackers that are all alike have no variance.
             x, y = PCA(2).fit_transform(np.stack(own.behaviour)).T

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from jromance.analysis import drawing, markup
+from jromance.analysis import markup, plots
 from jromance.analysis.figures import Picture, pictures
 from jromance.analysis.study import Study
 from jromance.analysis.tables import Table, tables
@@ -45,7 +45,7 @@ def report_files(
 ) -> dict[str, str | bytes]:
     """By name. `runs` describes the sources, with a heading first."""
     frames = [frame for study in studies for frame in (study.results, study.metrics)]
-    colours = drawing.colours(method for frame in frames for method in frame.method)
+    colours = plots.colours(method for frame in frames for method in frame.method)
     sections = [
         Section(
             study, list(study.cautions()), tables(study, reference), list(pictures(study, colours))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from jromance.analysis.drawing import score
 from jromance.analysis.order import by_number
+from jromance.analysis.plots import score
 from jromance.analysis.statistics import FEWEST_TO_TEST, half_width, rank_sum_mark
 from jromance.analysis.study import Study
 from jromance.analysis.terminal import breaking_text

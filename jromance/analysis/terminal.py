@@ -36,8 +36,10 @@ def results_table(rows: Rows, env: str) -> Table:
     for attack, group in frame.groupby("attack", sort=False):
         values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
         cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
-        is_familiar = "trained_against" in group and group.trained_against.notna().any()
-        table.add_row(Text(f"{attack}{' (trained against)' * bool(is_familiar)}"), *values, *cells)
+        trained_against = "trained_against" in group and group.trained_against.notna().any()
+        table.add_row(
+            Text(f"{attack}{' (trained against)' * bool(trained_against)}"), *values, *cells
+        )
     return table
 
 

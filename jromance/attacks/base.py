@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.norms import Norm
-from jromance.learners.policy import Decision, Policy, View, best_actions
+from jromance.networks.policy import Decision, Policy, View, best_actions
 from jromance_envs import TimeStep
 
 REFERENCE_RETURN = 20.0
@@ -77,7 +77,7 @@ class Attack:
     needs: ClassVar[tuple[Need, ...]] = ()
     is_unlimited: ClassVar[bool] = False
     """It has no budget, and is reported as having none."""
-    hunts_in_packs: ClassVar[bool] = False
+    multi_victim: ClassVar[bool] = False
     """It forces several agents at once, so its steps are reported beside its forced actions."""
     forces_one_worst: ClassVar[bool] = False
     """It keeps to ROMANCE's threat model: in a step, at most one victim takes its worst action."""

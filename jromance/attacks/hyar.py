@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.layers import apply, dense
+from jromance.networks.layers import apply, dense
 from jromance.settings.attackers import HyarSettings
 
 SHARPNESS = 6  # At 2, the decoder's small errors in other entries take most of the radius.

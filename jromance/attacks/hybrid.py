@@ -11,7 +11,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.hyar import Hyar, standardised, to_direction
 from jromance.attacks.learned import features
-from jromance.learners.layers import apply, dense
+from jromance.networks.layers import apply, dense
 from jromance.settings.schema import RunSettings
 from jromance_envs import EnvSpec
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from jromance.attacks.base import Scene
 from jromance.attacks.learned import LearnedAttack
-from jromance.learners.policy import Decision
+from jromance.networks.policy import Decision
 
 OVERFLOW = 1e8
 

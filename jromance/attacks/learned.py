@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
-from jromance.learners.layers import apply, dense
-from jromance.learners.policy import NO_ACTION, Decision
+from jromance.networks.layers import apply, dense
+from jromance.networks.policy import NO_ACTION, Decision
 from jromance.settings.attackers import AttackerSettings
 from jromance_envs import Env, draws
 

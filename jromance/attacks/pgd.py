@@ -12,7 +12,7 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.norms import onto_ball, scaled, steepest
-from jromance.learners.policy import best_actions, values_of
+from jromance.networks.policy import best_actions, values_of
 from jromance_envs import draws
 
 AFTER_A_GAIN, AFTER_A_LOSS = 0.75, 0.35

@@ -17,7 +17,7 @@ from jax import Array
 from jromance.attacks import plans
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.plans import PASS, ForcingPlan, MisleadingPlan, Room, Tally
-from jromance.learners.policy import Decision
+from jromance.networks.policy import Decision
 from jromance_envs import EnvSpec, draws
 
 POOL, GAMES, MUTANTS = 16, 64, 40
@@ -41,7 +41,7 @@ NEAR = 32
 """How far ahead a search for the lowest return looks at first. Later rewards are mostly noise."""
 
 
-class Orders(NamedTuple):
+class PlannerParams(NamedTuple):
     """A planner's params."""
 
     book: Any
@@ -77,7 +77,7 @@ class Pool(NamedTuple):
         return jax.tree.map(lambda leaf: leaf[order], self)
 
 
-class Thoughts(NamedTuple):
+class SearchState(NamedTuple):
     """A planner's carry."""
 
     pool: Pool
@@ -109,17 +109,17 @@ class Planning(Attack):
     def blank_book(self) -> np.ndarray:
         return np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
 
-    def init(self, params: Orders, key: Array) -> Thoughts:
+    def init(self, params: PlannerParams, key: Array) -> SearchState:
         pool = Pool(params.book, *jnp.zeros((3, POOL)))
         reach = jnp.int32(jnp.where(params.by_wins, self.steps, min(NEAR, self.steps)))
-        return Thoughts(pool, Tally.new(), reach, reach, jnp.int32(FIRST_CREDIT), params.book[0])
+        return SearchState(pool, Tally.new(), reach, reach, jnp.int32(FIRST_CREDIT), params.book[0])
 
-    def report(self, carry: Thoughts) -> Array:
+    def report(self, carry: SearchState) -> Array:
         return carry.opening
 
     def think(
-        self, orders: Orders, now: Thoughts, scene: Scene, strikes: Array, key: Array
-    ) -> tuple[Thoughts, Array]:
+        self, orders: PlannerParams, now: SearchState, scene: Scene, strikes: Array, key: Array
+    ) -> tuple[SearchState, Array]:
         """Search as far as the credit goes. Gives the moves of the best plan for this step."""
         is_first = now.past.time == 0
         earned = orders.effort * self.pace
@@ -129,14 +129,14 @@ class Planning(Attack):
         # One round finds mutants, and it takes another to check them.
         rounds *= (rounds >= 2) & (strikes > 0) & ~scene.timestep.done
 
-        def is_going(state: tuple[Array, Thoughts]) -> Array:
+        def is_going(state: tuple[Array, SearchState]) -> Array:
             done, (pool, *_) = state
             is_sure = (pool.games[0] >= SURE * orders.effort) & (
                 pool.wins[0] < 0.01 * pool.games[0]
             )
             return (done < rounds) & ~(is_sure & orders.by_wins)
 
-        def play_round(state: tuple[Array, Thoughts]) -> tuple[Array, Thoughts]:
+        def play_round(state: tuple[Array, SearchState]) -> tuple[Array, SearchState]:
             done, now = state
             room = Room(
                 now.length, scene.timestep.alive, strikes, orders.is_free, self.spec.num_actions
@@ -163,14 +163,14 @@ class Planning(Attack):
 
     def _round(
         self,
-        orders: Orders,
-        now: Thoughts,
+        orders: PlannerParams,
+        now: SearchState,
         scene: Scene,
         room: Room,
         is_checking: Array,
         steps: Array,
         key: Array,
-    ) -> Thoughts:
+    ) -> SearchState:
         assert scene.insight is not None
         pool, keys, imagine = now.pool, draws.split(key, 1 + MUTANTS + GAMES), scene.insight.imagine
         parents = jnp.int32(POOL * draws.uniform(keys[0], (2, MUTANTS)) ** jnp.array([[3], [1]]))
@@ -221,8 +221,13 @@ class Planner(Planning):
     forces_one_worst = True
 
     def perturb_actions(
-        self, params: Orders, carry: Thoughts, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Thoughts, Array]:
+        self,
+        params: PlannerParams,
+        carry: SearchState,
+        scene: Scene,
+        decision: Decision,
+        key: Array,
+    ) -> tuple[SearchState, Array]:
         carry, moves = self.think(params, carry, scene, scene.budget_left, key)
         return carry, plans.forced(moves, scene, decision)
 
@@ -235,8 +240,8 @@ class ObservationPlanner(Planning):
     needs = ("observation gradients", "a simulator")
 
     def perturb_observations(
-        self, params: Orders, carry: Thoughts, scene: Scene, key: Array
-    ) -> tuple[Thoughts, Perturbation]:
+        self, params: PlannerParams, carry: SearchState, scene: Scene, key: Array
+    ) -> tuple[SearchState, Perturbation]:
         search_key, key = draws.split(key)
         strikes = jnp.int32(self.steps * scene.victims) * (scene.radius > 0)
         carry, moves = self.think(params, carry, scene, strikes, search_key)

@@ -12,7 +12,7 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene, force_worst_actions
 from jromance.attacks.pgd import RESTARTS, Crafter, Pgd
-from jromance.learners.policy import Decision, best_actions, values_of
+from jromance.networks.policy import Decision, best_actions, values_of
 from jromance_envs import TimeStep, draws
 
 PASS, WORST, FIRST_ACTION = range(3)

@@ -14,7 +14,7 @@ from jromance.attacks.learned import features
 from jromance.attacks.noise import any_direction
 
 
-class Lineup(NamedTuple):
+class PoolParams(NamedTuple):
     """The params of a `PoolAttack`."""
 
     attackers: Any
@@ -30,7 +30,7 @@ class Lineup(NamedTuple):
     """At each step, of drawing the noise and the random move anew."""
 
 
-class Whim(NamedTuple):
+class ExplorationNoise(NamedTuple):
     """The randomness of exploring. One step's perturbation does little, so it is held."""
 
     noise: Array
@@ -43,7 +43,7 @@ class Play(NamedTuple):
 
     member: Array
     luck: Array
-    whim: Whim
+    whim: ExplorationNoise
     latent: Array
     victim: Array
     shape: Array
@@ -55,14 +55,14 @@ class PoolAttack(Attack):
     attack: HybridAttack
     num_agents: int
 
-    def init(self, params: Lineup, key: Array) -> Play:
+    def init(self, params: PoolParams, key: Array) -> Play:
         draw_key, whim_key = jax.random.split(key)
         draws, whim = jax.random.uniform(draw_key, (2,)), self._whim(whim_key)
         member = (draws[0] * params.members).astype(jnp.int32)
         return Play(member, draws[1], whim, *whim, jnp.bool_(False))
 
     def perturb_observations(
-        self, params: Lineup, carry: Play, scene: Scene, key: Array
+        self, params: PoolParams, carry: Play, scene: Scene, key: Array
     ) -> tuple[Play, Perturbation]:
         chance_key, whim_key = jax.random.split(key)
         redraws = jax.random.uniform(chance_key) < params.redraw_chance
@@ -84,10 +84,10 @@ class PoolAttack(Attack):
         play = Play(carry.member, carry.luck, whim, latent, victim, shape, is_random)
         return play, perturbation(victim, shape, scene)
 
-    def _whim(self, key: Array) -> Whim:
+    def _whim(self, key: Array) -> ExplorationNoise:
         noise_key, victim_key, shape_key = jax.random.split(key, 3)
         victims = self.num_agents if self.attack.hyar else 1
-        return Whim(
+        return ExplorationNoise(
             jax.random.normal(noise_key, (self.attack.latent_size,)),
             (jax.random.uniform(victim_key) * victims).astype(jnp.int32),
             to_shape(any_direction(shape_key, self.attack.observation_size)),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
-from jromance.learners.policy import Decision, best_actions
+from jromance.networks.policy import Decision, best_actions
 from jromance_envs import draws
 
 

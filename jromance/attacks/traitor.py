@@ -10,7 +10,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.attacks.learned import LearnedAttack, features
 from jromance.attacks.plans import FIRST_ACTION, PASS, WORST, forced
-from jromance.learners.policy import NO_ACTION, Decision
+from jromance.networks.policy import NO_ACTION, Decision
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Traitor(Attack):
         return carry, force_worst_action(traitor, scene, decision)
 
 
-class Betrayal(NamedTuple):
+class TraitorCarry(NamedTuple):
     draw: Array
     """From 0 to 1. It says which agent is the traitor."""
     choice: Array
@@ -46,7 +46,7 @@ class LearnedTraitor(LearnedAttack):
     is_unlimited = True
 
     def init(self, params: Any, key: Array) -> Any:
-        return Betrayal(jax.random.uniform(key), jnp.int32(NO_ACTION))
+        return TraitorCarry(jax.random.uniform(key), jnp.int32(NO_ACTION))
 
     def perturb_actions(
         self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
@@ -60,7 +60,7 @@ class LearnedTraitor(LearnedAttack):
         choice = self.draw(self.values(params, self.inputs(scene, draw)), key)
         move = jnp.where(choice == self.num_agents, WORST, FIRST_ACTION + choice)
         moves = jnp.where(jnp.arange(agents) == jnp.int32(draw * agents), move, PASS)
-        return Betrayal(draw, choice), forced(moves, scene, decision)
+        return TraitorCarry(draw, choice), forced(moves, scene, decision)
 
     def inputs(self, scene: Scene, draw: Array) -> Array:
         """The state, and the traitor's number, observation and mask. Leading axes are a batch."""

@@ -9,10 +9,10 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_actions
 from jromance.attacks.learned import AttackerNetwork, features
-from jromance.learners.layers import apply
-from jromance.learners.mixers import MixerInput
-from jromance.learners.policy import Decision, best_actions, innermost_params
 from jromance.learners.team import AnyTeam
+from jromance.networks.layers import apply
+from jromance.networks.mixers import MixerInput
+from jromance.networks.policy import Decision, best_actions, innermost_params
 
 FOLLOW_UP_STEPS = 3
 HORIZON = 20  # A wave starts within this many steps of the last one.
@@ -34,7 +34,7 @@ class Wolfpack(Attack):
     team: AnyTeam
     num_agents: int
     needs = ("weight gradients", "a simulator")
-    hunts_in_packs = True
+    multi_victim = True
 
     @property
     def followers(self) -> int:

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 from jromance.benchmarks import peer as jaxmarl
 from jromance.benchmarks.processes import Figures, measure_apart
-from jromance.errors import InputError, nearest
 from jromance.settings.presets import Values
-from jromance.settings.reading import validate
 from jromance.settings.schema import TrainSettings
+from jromance.settings.values import validate
+from jromance.utils.errors import InputError, nearest
 
 
 class Case(NamedTuple):
     timer: str
     """A function in `timing`."""
     settings: Values
+    peer_script: str | None = None
+    """The peer's trainer that races this case to its win rate."""
 
 
 MATCHED, TO_TARGET = "matched-qmix", "time-to-90"
@@ -30,6 +32,7 @@ MATCHED_WORK = {
     **{"pretrain.envs": 32, "pretrain.window": 32},
     **{"pretrain.updates": 4, "pretrain.batch_windows": 16},
 }
+PRETRAINING = {"method": "vanilla", "harden.steps": 0}
 JAXMARL_ENGINE = {"env_options.engine": "jaxmarl"}
 CASES = {
     MATCHED: Case("last_stage", MATCHED_WORK),
@@ -42,7 +45,8 @@ CASES = {
     "step-smax": Case("stepping", {}),
     "step-smax-jaxmarl-engine": Case("stepping", JAXMARL_ENGINE),
     "step-predator-prey": Case("stepping", {"env": "predator-prey"}),
-    TO_TARGET: Case("to_target", {"method": "vanilla", "harden.steps": 0}),
+    TO_TARGET: Case("to_target", PRETRAINING, jaxmarl.PQN),
+    f"mappo-{TO_TARGET}": Case("to_target", PRETRAINING | {"learner": "mappo"}, jaxmarl.MAPPO),
     "whole-run": Case("whole_run", {}),
     "second-start": Case("second_start", {}),
 }
@@ -68,7 +72,7 @@ def benchmark(
     """A row per case, of medians over `repeats`. A name such as `romance-x16` runs 16 seeds.
 
     With `peer`, a JaxMARL checkout, its QMIX is timed after each repeat of a `matched-qmix` case,
-    and its PQN-VDN gets `peer_seconds` to reach the win rate of `time-to-90`.
+    and its PQN-VDN and MAPPO get `peer_seconds` to reach the win rate of the `time-to-90` cases.
     """
     cases = [cases] if isinstance(cases, str) else cases
     parsed = [_parse(name) for name in cases]
@@ -78,18 +82,18 @@ def benchmark(
         jaxmarl.require_checkout(Path(peer))
     rows = []
     for name, (case, seeds) in zip(cases, parsed, strict=True):
-        timer, settings = CASES[case]
+        timer, settings, script = CASES[case]
         figures = []
         for repeat in range(repeats):
             given = {"env": "smax/2s3z", "seeds": seeds, "first_seed": repeat * seeds} | settings
-            ours = measure_apart("jromance.benchmarks.timing", timer, given)
+            ours = measure_apart("jromance.benchmarks.timers", timer, given)
             if peer is not None and case.startswith(MATCHED):
                 ours |= _as_peers(jaxmarl.time_qmix(Path(peer), seeds))
                 ours["ratio_to_peer"] = ours["steps_per_second"] / ours["peer_steps_per_second"]
             figures.append(ours)
         row = {"case": name, "seeds": seeds} | _medians(figures)
-        if peer is not None and case == TO_TARGET and peer_seconds:
-            row |= _as_peers(jaxmarl.time_pqn(Path(peer), peer_seconds))
+        if peer is not None and script and peer_seconds:
+            row |= _as_peers(jaxmarl.time_to_target(Path(peer), script, peer_seconds))
         rows.append(row if peer is None else row | {"ratio_to_peer": row.get("ratio_to_peer")})
     return rows
 

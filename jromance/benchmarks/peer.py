@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
-from jromance.errors import InputError
+from jromance.utils.errors import InputError
 
-FOLDER = Path("baselines", "QLearning")
+QMIX, PQN, MAPPO = "QLearning/qmix_rnn.py", "QLearning/pqn_vdn_rnn.py", "MAPPO/mappo_rnn_smax.py"
 TRAINERS = {
-    "qmix_rnn.py": "config/alg/ql_rnn_smax.yaml",
-    "pqn_vdn_rnn.py": "config/alg/pqn_vdn_rnn_smax.yaml",
+    QMIX: "QLearning/config/alg/ql_rnn_smax.yaml",
+    PQN: "QLearning/config/alg/pqn_vdn_rnn_smax.yaml",
+    MAPPO: "MAPPO/config/mappo_homogenous_rnn_smax.yaml",
 }
-NEEDED_PACKAGES = ("flashbax", "hydra", "six", "wandb")
+FOLDER = Path("baselines")
+NEEDED_PACKAGES = ("distrax", "flashbax", "hydra", "six", "wandb")
 MATCHED_WORK = {
     "HIDDEN_SIZE": 64,
     "MIXER_EMBEDDING_DIM": 32,
@@ -47,13 +49,13 @@ def time_qmix(checkout: Path, seeds: int) -> Figures:
     return measure_apart(__name__, "qmix", str(checkout.resolve()), seeds)
 
 
-def time_pqn(checkout: Path, most_seconds: float) -> Figures:
-    """The time that its PQN-VDN, as shipped, takes to reach `TARGET`: None if it is cut off."""
-    return measure_apart(__name__, "pqn", str(checkout.resolve()), most_seconds)
+def time_to_target(checkout: Path, script: str, most_seconds: float) -> Figures:
+    """The time that a trainer, as shipped, takes to reach `TARGET`: None if it is cut off."""
+    return measure_apart(__name__, "to_target", str(checkout.resolve()), script, most_seconds)
 
 
 def _qmix(checkout: str, seeds: int) -> Figures:
-    trainer, config = _load(checkout, "qmix_rnn.py")
+    trainer, config = _load(checkout, QMIX)
     rollout_steps = config["NUM_ENVS"] * config["NUM_STEPS"]
     config |= MATCHED_WORK | {"TOTAL_TIMESTEPS": (WARM_ROLLOUTS + TIMED_ROLLOUTS) * rollout_steps}
     logged: list[float] = []
@@ -66,17 +68,18 @@ def _qmix(checkout: str, seeds: int) -> Figures:
     return {"steps_per_second": seeds * rollout_steps / seconds, "compile_seconds": compile_seconds}
 
 
-def _pqn(checkout: str, most_seconds: float) -> Figures:
+def _to_target(checkout: str, script: str, most_seconds: float) -> Figures:
     figures: Figures = {"seconds": None, "steps": 0, "win_rate": None}
     threading.Timer(most_seconds, answer, [figures]).start()
 
     def note(metrics: dict[str, Any]) -> None:
-        wins = float(metrics["test_returned_won_episode"])
+        # Its MAPPO plays no tests, and logs the wins of its training episodes.
+        wins = float(metrics["win_rate" if script == MAPPO else "test_returned_won_episode"])
         figures.update(steps=int(metrics["env_step"]), win_rate=wins if wins >= 0 else None)
         if wins >= TARGET:
             answer(figures | {"seconds": seconds_since_start()})
 
-    run, figures["compile_seconds"] = _compile(*_load(checkout, "pqn_vdn_rnn.py"), 1, note)
+    run, figures["compile_seconds"] = _compile(*_load(checkout, script), 1, note)
     run()
     return figures
 
@@ -99,10 +102,13 @@ def _compile(
 
     # Its logging hook fires once per rollout and seed, which times them with no edit to its code.
     wandb.log = lambda metrics, **_: note(metrics)
-    env, _ = trainer["env_from_config"](config)
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+    if make_env := trainer.get("env_from_config"):
+        function = jax.vmap(trainer["make_train"](config, make_env(config)[0]))
+    else:  # Its MAPPO runs one seed, and makes its own game.
+        function, keys = trainer["make_train"](config), keys[0]
     started = time.perf_counter()
-    train = jax.jit(jax.vmap(trainer["make_train"](config, env))).lower(keys).compile()
+    train = jax.jit(function).lower(keys).compile()
 
     def run() -> None:
         jax.block_until_ready(train(keys))
@@ -112,4 +118,4 @@ def _compile(
 
 
 if __name__ == "__main__":
-    serve({"qmix": _qmix, "pqn": _pqn})
+    serve({"qmix": _qmix, "to_target": _to_target})

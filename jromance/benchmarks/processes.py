@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from jromance.errors import InputError
-from jromance.runs.signals import on_hang_up, stopping_signals
+from jromance.utils.errors import InputError
+from jromance.utils.signals import on_hang_up, stopping_signals
 
 Figures = dict[str, Any]
 SAMPLE_SECONDS = 0.05

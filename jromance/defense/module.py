@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.layers import apply, dense
-from jromance.learners.policy import Decision, View, Wrapper
 from jromance.learners.team import AnyTeam, OwnTeam
+from jromance.networks.layers import apply, dense
+from jromance.networks.policy import Decision, View, Wrapper
 from jromance_envs import EnvSpec
 
 MESSAGE_SIZE = 32

@@ -1,31 +1,13 @@
 """Multi-step targets along windows of an endless stream, for team and attackers alike."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-
-class Outcomes(NamedTuple):
-    """What the step into each frame brought, with time first."""
-
-    reward: Array
-    terminated: Array
-    truncated: Array
-    dropped: Array | None = None
-
-    @property
-    def done(self) -> Array:
-        return self.terminated | self.truncated
-
-    @property
-    def is_step(self) -> Array:
-        """Whether a step of the game leads on from each frame but the last."""
-        going = ~self.done[:-1]  # What follows an episode's last frame is a reset.
-        return going if self.dropped is None else going & ~self.dropped[1:]
+from jromance.rollout import Outcomes
 
 
 @dataclass(frozen=True)

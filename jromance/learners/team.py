@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.agent import GreedyAgents
-from jromance.learners.layers import apply
-from jromance.learners.mixers import MIXERS, Mixer, MixerInput
-from jromance.learners.policy import Policy, View, best_actions, values_of
-from jromance.learners.returns import Outcomes, Returns
+from jromance.learners.returns import Returns
+from jromance.networks.agents import GreedyAgents
+from jromance.networks.layers import apply
+from jromance.networks.mixers import MIXERS, Mixer, MixerInput
+from jromance.networks.policy import Policy, View, best_actions, values_of
+from jromance.rollout import Outcomes
 from jromance.settings.stages import TeamSettings
 from jromance_envs import EnvSpec
 

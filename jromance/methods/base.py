@@ -7,29 +7,16 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack
+from jromance.learners.base import Clock
 from jromance.rollout import Windows
+from jromance.utils.types import Metrics
 
-Metrics = dict[str, Array]
 
-
-class Roster(NamedTuple):
+class AttackerSet(NamedTuple):
     """Attackers' params with a row each, of which only the `present` ones count."""
 
     params: Any
     present: Array | np.ndarray
-
-
-class Clock(NamedTuple):
-    """Where a stage stands. All seeds share it, so a branch on it stays a branch under vmap."""
-
-    generation: Array
-    progress: Array
-    """From 0 to 1 over the stage."""
-    turn: Array
-    is_attackers: Array
-    attacker_turn: Array
-    team_turn: Array
-    """These two count that side's turns over the whole stage."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +62,14 @@ class Method:
         """Close a generation, given the team's params."""
         return state, {}
 
-    def roster(self, state: Any) -> Roster | None:
+    def attacker_set(self, state: Any) -> AttackerSet | None:
         """The attackers worth testing and saving."""
         return None
 
-    def learners(self, state: Any) -> Roster | None:
+    def learners(self, state: Any) -> AttackerSet | None:
         """Those that have just been trained."""
         return self.leaders(state)
 
-    def leaders(self, state: Any) -> Roster | None:
+    def leaders(self, state: Any) -> AttackerSet | None:
         """Those that a log point tests."""
-        return self.roster(state)
+        return self.attacker_set(state)

@@ -11,24 +11,24 @@ from jromance.attacks.base import NO_ATTACK, Attack
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.hybrid import HybridAttack
 from jromance.attacks.learned import LearnedAttack, feature_size
-from jromance.attacks.pool import Lineup, PoolAttack
+from jromance.attacks.pool import PoolAttack, PoolParams
 from jromance.attacks.wolfpack import Wolfpack
-from jromance.errors import InputError
+from jromance.learners.q_learning import Coach, QLearning
 from jromance.learners.returns import Returns
 from jromance.learners.team import AnyTeam, Team
 from jromance.methods.base import Method
-from jromance.methods.coaching import Coach, QLearning
-from jromance.methods.population import Population
-from jromance.methods.romance import Romance
-from jromance.methods.romao import Romao
+from jromance.methods.romance.evolution import Romance
+from jromance.methods.romance.population import Population
+from jromance.methods.romao.pool import Romao
+from jromance.methods.romao.td3 import Td3
 from jromance.methods.stage import Stage
-from jromance.methods.td3 import Td3
 from jromance.methods.wall import Wall
-from jromance.rollout import Arena, Ball
+from jromance.rollout import Ball, Rollout
 from jromance.settings.presets import Values
-from jromance.settings.reading import replaced
 from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
 from jromance.settings.stages import HardenSettings, SearchSettings
+from jromance.settings.values import replaced
+from jromance.utils.errors import InputError
 from jromance_envs import Env
 
 RETURN_SCALE = "return_scale"
@@ -67,7 +67,7 @@ class Setup:
             )
         attack = LearnedAttack.for_testing(spec.num_agents, settings)
         attack = dataclasses.replace(attack, smoothing=smoothing, exploration=settings.exploration)
-        frames = self.arena(attack).frame_shapes(None, self.stage.window + 1)
+        frames = self.rollout(attack).frame_shapes(None, self.stage.window + 1)
         returns = self.returns(settings.td_lambda)
         return Population(attack, settings, returns, self.return_scale, frames)
 
@@ -76,7 +76,7 @@ class Setup:
         return Romance(
             **vars(population),
             archive_settings=self.settings.archive,
-            arena=self.arena(population.attack),
+            rollout=self.rollout(population.attack),
             budget=self.settings.budget,
             largest_budget=self.settings.budget
             if self.largest_budget is None
@@ -92,8 +92,8 @@ class Setup:
             jax.vmap(lambda key: hybrid.init_params(key, size)),
             jax.random.split(jax.random.key(0), 1),
         )
-        frames = self.arena(attack).frame_shapes(
-            Lineup(row, *jnp.zeros(5)), stage.window + 1, stage.envs
+        frames = self.rollout(attack).frame_shapes(
+            PoolParams(row, *jnp.zeros(5)), stage.window + 1, stage.envs
         )
         td3 = Td3(hybrid, settings, self.returns(settings.td_lambda))
         return Romao(
@@ -110,8 +110,8 @@ class Setup:
         wolfpack = Wolfpack(self.team, self.env.spec.num_agents)
         return Wall(wolfpack, self.env, self.settings.budget, self.return_scale)
 
-    def arena(self, attack: Attack) -> Arena:
-        return Arena(self.env, self.team.policy, attack, self.ball)
+    def rollout(self, attack: Attack) -> Rollout:
+        return Rollout(self.env, self.team.policy, attack, self.ball)
 
     @property
     def ball(self) -> Ball:

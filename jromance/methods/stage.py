@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.methods.base import Clock, Method, Metrics
-from jromance.methods.coaching import Coach
-from jromance.rollout import PAPERS_BALL, Arena, Ball, Game, Sides
+from jromance.learners.base import Clock
+from jromance.learners.q_learning import Coach
+from jromance.methods.base import Method
+from jromance.rollout import PAPERS_BALL, Ball, Rollout, RolloutParams, RolloutState
 from jromance.settings.stages import StageSettings
+from jromance.utils.types import Metrics
 from jromance_envs import Env
 
 TOTALS = ("episodes", "rewards", "updates", "extra_steps")
@@ -21,7 +23,7 @@ TOTALS = ("episodes", "rewards", "updates", "extra_steps")
 class StageState(NamedTuple):
     coach: Any
     method: Any
-    games: Game
+    games: RolloutState
     first_params: Any
     """The team as the stage found it."""
 
@@ -46,8 +48,8 @@ class Stage:
     ball: Ball = PAPERS_BALL
 
     @property
-    def arena(self) -> Arena:
-        return Arena(self.env, self.coach.policy, self.method.attack, self.ball)
+    def rollout(self) -> Rollout:
+        return Rollout(self.env, self.coach.policy, self.method.attack, self.ball)
 
     @property
     def section(self) -> str:
@@ -71,9 +73,9 @@ class Stage:
         method = self.method.init(method_key)
         sides = self._sides(params, method, self._clock(jnp.int32(0), jnp.int32(0)))
         shape = (self.method.size, self.settings.envs // self.method.size)
-        games = self.arena.start_many(sides, games_key, shape)
+        games = self.rollout.start_many(sides, games_key, shape)
         _, windows = jax.eval_shape(
-            lambda: self.arena.collect(sides, games, key, self.settings.window)
+            lambda: self.rollout.collect(sides, games, key, self.settings.window)
         )
         return StageState(self.coach.init(params, windows), method, games, params)
 
@@ -88,7 +90,9 @@ class Stage:
             )
             clock = self._clock(index, turn)
             sides = self._sides(self.coach.params(state.coach), state.method, clock)
-            games, windows = self.arena.collect(sides, state.games, play_key, self.settings.window)
+            games, windows = self.rollout.collect(
+                sides, state.games, play_key, self.settings.window
+            )
             method = self.method.remember(state.method, windows, clock)
             method, method_metrics = self.method.improve(method, method_key, clock)
             is_teams = ~clock.is_attackers
@@ -122,10 +126,10 @@ class Stage:
             team_turn=generation * self.team_turns + turn - self.attacker_turns,
         )
 
-    def _sides(self, params: Any, method: Any, clock: Clock) -> Sides:
+    def _sides(self, params: Any, method: Any, clock: Clock) -> RolloutParams:
         steps = (clock.generation + clock.turn / self.turns) * self.generation_steps
         team, attackers = (
             self.coach.policy_params(params, steps),
             self.method.attackers(method, clock),
         )
-        return Sides(team, attackers, jnp.int32(self.budget), self.radius)
+        return RolloutParams(team, attackers, jnp.int32(self.budget), self.radius)

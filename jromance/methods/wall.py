@@ -13,10 +13,12 @@ from jax import Array
 from jromance.attacks.base import REFERENCE_RETURN, Attack, Scene, force_worst_actions
 from jromance.attacks.learned import feature_size, features
 from jromance.attacks.wolfpack import FOLLOW_UP_STEPS, HORIZON, Wave, Wolfpack
-from jromance.learners.optimizing import Optimizer, Trainee
-from jromance.learners.policy import Decision
-from jromance.methods.base import Clock, Method, Metrics, Roster
-from jromance.rollout import Arena, Sides
+from jromance.learners.base import Clock
+from jromance.learners.optimizer import Optimizer, TrainState
+from jromance.methods.base import AttackerSet, Method
+from jromance.networks.policy import Decision
+from jromance.rollout import Rollout, RolloutParams
+from jromance.utils.types import Metrics
 from jromance_envs import Env
 
 WAVE_STEPS = 1 + FOLLOW_UP_STEPS
@@ -116,24 +118,24 @@ class Wall(Method):
     budget: Array | int
     return_scale: Array | float
 
-    def init(self, key: Array) -> Trainee:
+    def init(self, key: Array) -> TrainState:
         return OPTIMIZER.init(self.attack.init_params(key, feature_size(self.env)))
 
-    def attackers(self, state: Trainee, clock: Clock | None = None) -> Any:
+    def attackers(self, state: TrainState, clock: Clock | None = None) -> Any:
         return jax.tree.map(lambda leaf: leaf[None], state.params)
 
-    def leaders(self, state: Trainee) -> Roster:
-        return Roster(self.attackers(state), jnp.ones(1, bool))
+    def leaders(self, state: TrainState) -> AttackerSet:
+        return AttackerSet(self.attackers(state), jnp.ones(1, bool))
 
     def conclude(
-        self, state: Trainee, team: Any, key: Array, progress: Array
-    ) -> tuple[Trainee, Metrics]:
+        self, state: TrainState, team: Any, key: Array, progress: Array
+    ) -> tuple[TrainState, Metrics]:
         """Survey some games, and fit the predictor to them."""
         start_key, play_key = jax.random.split(key)
-        arena = Arena(self.env, self.attack.team.policy, Survey(self.attack))
-        sides = Sides(team, self.attackers(state), jnp.int32(self.budget))
-        games = arena.start_many(sides, start_key, (1, GAMES))
-        _, windows = arena.collect(sides, games, play_key, STEPS)
+        rollout = Rollout(self.env, self.attack.team.policy, Survey(self.attack))
+        sides = RolloutParams(team, self.attackers(state), jnp.int32(self.budget))
+        games = rollout.start_many(sides, start_key, (1, GAMES))
+        _, windows = rollout.collect(sides, games, play_key, STEPS)
         frames = jax.tree.map(lambda leaf: leaf[:, 0].swapaxes(0, 1), windows.frames)
         inputs, labels = features(frames.scene)[:, :-1], frames.attack_carry
         damages = labels.damage[:, 1:] * (REFERENCE_RETURN / self.return_scale)
@@ -145,7 +147,7 @@ class Wall(Method):
             errors = self.attack.damages(params, inputs) - targets[..., None]
             return jnp.where(known, errors**2, 0).sum() / jnp.maximum(known.sum(), 1)
 
-        def update(trainee: Trainee, _: None) -> tuple[Trainee, Array]:
+        def update(trainee: TrainState, _: None) -> tuple[TrainState, Array]:
             value, grads = jax.value_and_grad(loss)(trainee.params)
             return OPTIMIZER.step(trainee, grads, LEARNING_RATE), value
 
@@ -154,11 +156,11 @@ class Wall(Method):
         # The first loss comes before it has seen these games.
         return state, {"attacker_loss": losses[0], "extra_steps": steps}
 
-    def fit(self, team: Any, key: Array) -> Roster:
+    def fit(self, team: Any, key: Array) -> AttackerSet:
         """A Wolfpack attacker made for a frozen team."""
         init_key, key = jax.random.split(key)
 
-        def survey(state: Trainee, key: Array) -> tuple[Trainee, Metrics]:
+        def survey(state: TrainState, key: Array) -> tuple[TrainState, Metrics]:
             return self.conclude(state, team, key, jnp.float32(0))
 
         state, _ = jax.lax.scan(survey, self.init(init_key), jax.random.split(key, SURVEYS_TO_FIT))

@@ -5,9 +5,9 @@ import math
 import pandas as pd
 import pytest
 
-from jromance.analysis import breaking, distrust
-from jromance.analysis.breaking import Point
 from jromance.analysis.worst import effort_curves
+from jromance.evaluation import breaking, distrust
+from jromance.evaluation.breaking import Point
 
 
 def points(attack, scores, error=0.02):

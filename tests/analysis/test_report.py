@@ -11,12 +11,12 @@ import pytest
 
 from helpers import contents, edit_json
 from jromance.analysis import figures
-from jromance.analysis.drawing import colours
+from jromance.analysis.plots import colours
 from jromance.analysis.statistics import rank_sum_mark, rank_sum_tails
 from jromance.api import InputError, report, train
-from jromance.runs import checkpoints
-from jromance.runs.folder import open_folder
-from jromance.runs.gathering import read_sources, studies
+from jromance.loading.studies import read_sources, read_studies
+from jromance.storage import checkpoints
+from jromance.storage.folder import open_folder
 
 TEMPLATE = Path(__file__).parents[1] / "data" / "format-1"
 NASTY = "=1+<b>x_y&50%$a$|\\input{z}"
@@ -159,7 +159,7 @@ def test_a_copy_of_a_run_is_no_further_seed(tmp_path):
     folders = [
         open_folder(path) for path in (TEMPLATE, shutil.copytree(TEMPLATE, tmp_path / "copy"))
     ]
-    (once,), (twice,) = (studies(read_sources(some)) for some in (folders[:1], folders))
+    (once,), (twice,) = (read_studies(read_sources(some)) for some in (folders[:1], folders))
     assert (len(once.results), len(once.metrics)) == (len(twice.results), len(twice.metrics))
 
 

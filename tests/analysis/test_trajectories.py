@@ -2,8 +2,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jromance.analysis.trajectories import Trajectories, embed
-from jromance.compiling import jit
+from jromance.evaluation.trajectory_encoder import Trajectories, embed
+from jromance.utils.jit import jit
 
 
 def test_episodes_that_end_alike_lie_together_whatever_follows_their_end():

@@ -6,7 +6,7 @@ import pytest
 
 from games import Bridge, Ordered
 from jromance.api import Attack, InputError, evaluate, force_worst_action
-from jromance.rollout import Arena, Sides
+from jromance.rollout import Rollout, RolloutParams
 
 KEY = jax.random.key(0)
 
@@ -28,9 +28,9 @@ class Seer(Diary):
 
 
 def test_an_imagined_game_has_the_real_budget_and_ends_with_the_episode():
-    arena, sides = Arena(Bridge(), Ordered(), Seer()), Sides(None, None, jnp.int32(2))
+    rollout, sides = Rollout(Bridge(), Ordered(), Seer()), RolloutParams(None, None, jnp.int32(2))
     moments, rewards, shares = jax.jit(
-        lambda: arena.step(sides, arena.start(sides, KEY), KEY)
+        lambda: rollout.step(sides, rollout.start(sides, KEY), KEY)
     )().frame.attack_carry
     # Five steps and the last moment; the prize less two stumbles; shares of 1, then 1/2, then 0.
     assert [moments, rewards, shares] == pytest.approx([6, 20 - 2 * 0.04, 1.5])

@@ -8,16 +8,21 @@ import pytest
 from games import Gauges, Jumpy, Ordered, Scramble
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.noise import MODES, Spike, any_direction
-from jromance.referee import Limits, Opponent, Referee
-from jromance.rollout import Arena, Sides, enforce_radius
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.rollout import Rollout, RolloutParams, enforce_radius
 
 KEY = jax.random.key(0)
 
 
 def frames(attack, env=None):
     """[5 steps, 256 games], from an episode's start."""
-    arena, sides = Arena(env or Gauges(), Ordered(), attack), Sides(None, jnp.zeros(1), 0, 2.0)
-    collect = jax.jit(lambda: arena.collect(sides, arena.start_many(sides, KEY, (1, 256)), KEY, 4))
+    rollout, sides = (
+        Rollout(env or Gauges(), Ordered(), attack),
+        RolloutParams(None, jnp.zeros(1), 0, 2.0),
+    )
+    collect = jax.jit(
+        lambda: rollout.collect(sides, rollout.start_many(sides, KEY, (1, 256)), KEY, 4)
+    )
     return jax.tree.map(lambda leaf: leaf[:, 0], collect()[1].frames)
 
 
@@ -59,11 +64,11 @@ def test_the_referee_reports_the_largest_norm_and_radius_zero_is_clean():
         def perturb_observations(self, params, carry, scene, key):
             return carry, Perturbation(1, 1e3 * jax.nn.one_hot(4, 6) + 0.37)
 
-    referee = Referee(Gauges(), Jumpy(), [0])
-    scores = referee.play(None, Opponent(Greedy()), Limits(radius=1.1), 8, "test")
+    evaluator = Evaluator(Gauges(), Jumpy(), [0])
+    scores = evaluator.play(None, Opponent(Greedy()), Limits(radius=1.1), 8, "test")
     assert (scores.returns == 0).all()
     assert 1.099 < scores.largest_norm.min() <= scores.largest_norm.max().item() <= 1.1
-    assert (referee.play(None, Opponent(Greedy()), Limits(), 8, "test").returns == 4).all()
+    assert (evaluator.play(None, Opponent(Greedy()), Limits(), 8, "test").returns == 4).all()
 
 
 def test_random_directions_range_from_one_entry_to_all():

@@ -6,7 +6,7 @@ from games import Gauges, Jumpy
 from jromance.attacks.base import Insight, Scene
 from jromance.attacks.norms import onto_ball
 from jromance.attacks.pgd import Pgd
-from jromance.learners.policy import Decision, View
+from jromance.networks.policy import Decision, View
 
 KEY = jax.random.key(0)
 CLEAN = Gauges().reset(KEY)[1]

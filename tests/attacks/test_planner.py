@@ -12,9 +12,9 @@ import pytest
 from games import Bridge, Gauges, Jumpy, Ordered
 from jromance.api import Decision, InputError, evaluate, train
 from jromance.attacks.planner import Planner
-from jromance.dice import with_new_keys
-from jromance.equipping import equip
-from jromance.referee import Limits, Opponent, Referee
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.evaluation.preparation import prepare
+from jromance.utils.dice import with_new_keys
 from jromance_envs import EnvSpec, TimeStep
 
 
@@ -26,13 +26,13 @@ def moment(spec, time, reward=0.0, is_lost=False):
 
 
 def planning(env, policy):
-    referee, planner = Referee(env, policy, [0]), Planner(env.spec)
+    evaluator, planner = Evaluator(env, policy, [0]), Planner(env.spec)
 
     def play(budget, is_free=False, episodes=256, effort=2):
-        opponent = equip(
-            referee, None, Opponent(planner, is_free=is_free), Limits(budget), episodes, effort
+        opponent = prepare(
+            evaluator, None, Opponent(planner, is_free=is_free), Limits(budget), episodes, effort
         )
-        return referee.play(None, opponent, Limits(budget), episodes, "test")
+        return evaluator.play(None, opponent, Limits(budget), episodes, "test")
 
     return play
 

@@ -7,12 +7,12 @@ import pytest
 
 from jromance.attacks.base import Insight, Scene
 from jromance.attacks.wolfpack import HORIZON, Wolfpack, start_chance
-from jromance.equipping import equip
-from jromance.learners.policy import Decision, View, best_actions
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.evaluation.preparation import prepare
 from jromance.learners.team import OwnTeam
 from jromance.methods.wall import targets_ahead, wave_damage
-from jromance.referee import Limits, Opponent, Referee
-from jromance.rollout import Arena, Sides
+from jromance.networks.policy import Decision, View, best_actions
+from jromance.rollout import Rollout, RolloutParams
 from jromance_envs import EnvSpec, TimeStep
 
 KEY = jax.random.key(0)
@@ -62,9 +62,9 @@ WOLFPACK = Wolfpack(TEAM, 5)
 
 @pytest.fixture(scope="module")
 def hunt():
-    referee, team = Referee(March(), TEAM.policy, [0]), TEAM.policy.params[None]
-    opponent = equip(referee, team, Opponent(WOLFPACK), Limits(14), 1)
-    return lambda budget: referee.play(team, opponent, Limits(budget), 128, "test")
+    evaluator, team = Evaluator(March(), TEAM.policy, [0]), TEAM.policy.params[None]
+    opponent = prepare(evaluator, team, Opponent(WOLFPACK), Limits(14), 1)
+    return lambda budget: evaluator.play(team, opponent, Limits(budget), 128, "test")
 
 
 def test_a_wave_strikes_one_agent_and_then_two_others_three_times(hunt):
@@ -86,14 +86,17 @@ def test_it_learns_to_strike_when_the_stakes_are_high(hunt):
 
 @pytest.mark.parametrize(("time", "expected"), [(0, 0.7), (9, 0.1 + 3 * 2 * 2), (28, 0.1 + 0.2)])
 def test_a_waves_damage_by_hand(time, expected):
-    arena, sides = Arena(March(), TEAM.policy, WOLFPACK), Sides(TEAM.policy.params, None, 0)
+    rollout, sides = (
+        Rollout(March(), TEAM.policy, WOLFPACK),
+        RolloutParams(TEAM.policy.params, None, 0),
+    )
     state, timestep = March().step(jnp.int32(time - 1), None, KEY)
-    game = arena.start(sides, KEY)
+    game = rollout.start(sides, KEY)
     game = game._replace(env_state=state, frame=game.frame._replace(timestep=timestep))
     first, followers = jnp.arange(5) == 0, jnp.arange(5) > 2
-    assert wave_damage(WOLFPACK, first, followers, arena._scene(sides, game), KEY) == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert wave_damage(
+        WOLFPACK, first, followers, rollout._scene(sides, game), KEY
+    ) == pytest.approx(expected, abs=1e-4)
 
 
 def test_followers_are_the_living_agents_whose_policies_would_move():

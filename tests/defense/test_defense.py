@@ -13,15 +13,15 @@ from helpers import contents
 from jromance.api import InputError, audit, defend, evaluate, export
 from jromance.attacks.base import Attack
 from jromance.attacks.noise import Spike
-from jromance.compiling import jit
-from jromance.defense.fitting import Fitter
 from jromance.defense.module import Defended, Defense
-from jromance.errors import Stopped
-from jromance.referee import Limits, Opponent, Referee
-from jromance.runs import checkpoints
-from jromance.runs.monitor import Monitor
-from jromance.runs.saved import Saved
+from jromance.defense.trainer import Fitter
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.loading.saved import Saved
 from jromance.settings.schema import DefendSettings
+from jromance.storage import checkpoints
+from jromance.training.progress import Progress
+from jromance.utils.errors import Stopped
+from jromance.utils.jit import jit
 
 KEY = jax.random.key(0)
 DEFENSE = Defense(Gauges().spec, 32)
@@ -54,8 +54,8 @@ def test_the_team_gets_back_what_the_attack_took(fitted):
     params = (None, jax.tree.map(lambda leaf: leaf[None], fitted[0]))
 
     def mean_return(policy, team, attack):
-        referee = Referee(Gauges(), policy, [0])
-        return referee.play(team, Opponent(attack), Limits(radius=2), 512, "test").returns.mean()
+        evaluator = Evaluator(Gauges(), policy, [0])
+        return evaluator.play(team, Opponent(attack), Limits(radius=2), 512, "test").returns.mean()
 
     assert mean_return(Jumpy(), None, Spike()) == pytest.approx(4 * 17 / 18, abs=0.1)
     assert mean_return(Defended(Jumpy(), DEFENSE), params, Spike()) == 4
@@ -93,16 +93,16 @@ def test_it_is_saved_with_the_run_and_switched_on_in_evaluate(tiny_run, tmp_path
 
 
 def test_it_shows_progress_and_resumes_after_a_signal(tiny_run, tmp_path, monkeypatch, capsys):
-    whole, advance = defend(tiny_run, tmp_path / "whole", **QUICK), Monitor.advance
+    whole, advance = defend(tiny_run, tmp_path / "whole", **QUICK), Progress.advance
     assert "steps/s" in capsys.readouterr().err
 
-    def stop_in_the_fifth_turn(monitor, done, score):
-        advance(monitor, done, score)
+    def stop_in_the_fifth_turn(progress, done, score):
+        advance(progress, done, score)
         if done == 5 * 2 * 4 * 32:
             signal.raise_signal(signal.SIGTERM)
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(Monitor, "advance", stop_in_the_fifth_turn)
+        patch.setattr(Progress, "advance", stop_in_the_fifth_turn)
         defend(tiny_run, tmp_path / "cut", **QUICK)
     assert (tmp_path / "cut/checkpoints/5").is_dir()
     with pytest.raises(InputError, match="is unfinished"):
@@ -119,10 +119,15 @@ def test_it_shows_progress_and_resumes_after_a_signal(tiny_run, tmp_path, monkey
 
 @pytest.mark.slow
 def test_an_audit_attacks_through_the_defense(tmp_path):
-    game, shield = {"env": Gauges(), "radius": 2}, tmp_path / "shield"
-    defend(Jumpy(), shield, steps=16_384, envs=8, batch_size=64, hidden_size=32, **game)
+    game, defended = {"env": Gauges(), "radius": 2}, tmp_path / "shield"
+    defend(Jumpy(), defended, steps=16_384, envs=8, batch_size=64, hidden_size=32, **game)
     found = audit(
-        Jumpy(), defense=shield, kind="observations", preset="smoke", out=tmp_path / "audit", **game
+        Jumpy(),
+        defense=defended,
+        kind="observations",
+        preset="smoke",
+        out=tmp_path / "audit",
+        **game,
     )
     assert all(row["defense"] for row in found.results)
     returns = {row["attack"]: row["mean_return"] for row in found.results}

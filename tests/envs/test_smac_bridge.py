@@ -18,10 +18,10 @@ import pytest
 
 from jromance.api import InputError, audit, defend, evaluate, train
 from jromance.attacks.base import Attack
-from jromance.learners.policy import Decision, best_actions
-from jromance.referee import Limits, Opponent, Referee
-from jromance.rollout import Arena, Sides
-from jromance.runs.folder import open_folder
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.networks.policy import Decision, best_actions
+from jromance.rollout import Rollout, RolloutParams
+from jromance.storage.folder import open_folder
 from jromance_envs import EnvError, check_env, make, running
 
 STAND_IN = Path(__file__).parents[1] / "stand_in"
@@ -79,7 +79,7 @@ def eventually(condition, seconds=60):
 
 def play(env, episodes):
     with running(env):
-        return Referee(env, Charge(), [0]).play(
+        return Evaluator(env, Charge(), [0]).play(
             None, Opponent(Attack()), Limits(0), episodes, "test"
         )
 
@@ -88,10 +88,10 @@ def play(env, episodes):
 def simulated():
     """The time steps of the one episode that `Charge` plays on the stand-in."""
     env = make("smac-sim/3m")
-    arena, sides = Arena(env, Charge(), Attack()), Sides(None, None, 0)
+    rollout, sides = Rollout(env, Charge(), Attack()), RolloutParams(None, None, 0)
 
     def step(carry, _):
-        view = arena.start(sides, KEY).frame._replace(timestep=carry[1]).view
+        view = rollout.start(sides, KEY).frame._replace(timestep=carry[1]).view
         return env.step(carry[0], Charge().act(None, None, view, KEY)[1].actions, KEY), carry[1]
 
     steps = jax.device_get(jax.lax.scan(step, env.reset(KEY), length=40)[1])
@@ -105,11 +105,11 @@ def test_the_contract_holds(faults):
 
 def test_streams_show_what_the_game_does_even_after_a_test_took_their_games(faults, simulated):
     env, length = make("smac/3m", processes=2), len(simulated.reward)
-    arena, sides = Arena(env, Charge(), Attack()), Sides(None, np.zeros(1), 0)
-    collect = jax.jit(lambda games: arena.collect(sides, games, KEY, length + 3))
+    rollout, sides = Rollout(env, Charge(), Attack()), RolloutParams(None, np.zeros(1), 0)
+    collect = jax.jit(lambda games: rollout.collect(sides, games, KEY, length + 3))
     with running(env):
-        games, first = jax.block_until_ready(collect(arena.start_many(sides, KEY, (1, 2))))
-        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 3, "test")
+        games, first = jax.block_until_ready(collect(rollout.start_many(sides, KEY, (1, 2))))
+        scores = Evaluator(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 3, "test")
         _, second = jax.block_until_ready(collect(games))
     np.testing.assert_allclose(scores.returns, simulated.reward.sum(), rtol=1e-5)
     for windows, start in ((first, 1), (second, 2)):
@@ -126,7 +126,7 @@ def test_an_abandoned_first_episode_does_not_launch_a_second_game(faults, simula
     env = make("smac/3m", processes=1)
     with running(env):
         jax.block_until_ready(env.step(env.reset(KEY)[0], jnp.ones(3, int), KEY))
-        scores = Referee(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 1, "test")
+        scores = Evaluator(env, Charge(), [0]).play(None, Opponent(Attack()), Limits(0), 1, "test")
     np.testing.assert_allclose(scores.returns, simulated.reward.sum(), rtol=1e-5)
     assert len(list(faults.glob("game-*"))) == 1
 

@@ -3,10 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jromance.learners import gru
-from jromance.learners.layers import affine
-from jromance.learners.mixers import MIXERS, MixerInput
-from jromance.learners.optimizing import Optimizer
+from jromance.learners.optimizer import Optimizer
+from jromance.networks import gru
+from jromance.networks.layers import affine
+from jromance.networks.mixers import MIXERS, MixerInput
 from jromance.settings.stages import TeamSettings
 
 

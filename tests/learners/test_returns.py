@@ -2,7 +2,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jromance.learners.returns import Outcomes, Returns
+from jromance.learners.returns import Returns
+from jromance.rollout import Outcomes
 
 VALUES = jnp.array([100.0, 4, 8, 100, 2, 6])
 

@@ -3,9 +3,10 @@ import jax.numpy as jnp
 import pytest
 
 from games import Bridge
-from jromance.learners.policy import View
-from jromance.learners.returns import Outcomes, Returns
+from jromance.learners.returns import Returns
 from jromance.learners.team import Experience, Team
+from jromance.networks.policy import View
+from jromance.rollout import Outcomes
 from jromance.settings.stages import TeamSettings
 
 TEAM = Team(Bridge().spec, "vdn", TeamSettings(hidden_size=2))

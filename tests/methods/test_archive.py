@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jromance.methods.archive import Archive
+from jromance.methods.romance.archive import Archive
 
 EMPTY = Archive.empty(jnp.zeros(1), 3)
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from games import Bridge, Ordered
-from jromance.compiling import jit
-from jromance.learners.returns import Outcomes
 from jromance.learners.team import Team
 from jromance.methods.catalog import Setup
-from jromance.methods.population import Experience
-from jromance.settings.resolving import resolve
+from jromance.methods.romance.population import Experience
+from jromance.rollout import Outcomes
+from jromance.settings.resolution import resolve
 from jromance.settings.schema import AuditSettings
 from jromance.settings.stages import TeamSettings
+from jromance.utils.jit import jit
 
 KEY = jax.random.key(0)
 
@@ -26,7 +26,9 @@ def romance(env=None, **values):
     method = Setup(
         env, Team(env.spec, "vdn", TeamSettings()), settings, settings.search, env.spec.return_scale
     ).romance()
-    return dataclasses.replace(method, arena=dataclasses.replace(method.arena, policy=Ordered()))
+    return dataclasses.replace(
+        method, rollout=dataclasses.replace(method.rollout, policy=Ordered())
+    )
 
 
 def constant_values(method, values):

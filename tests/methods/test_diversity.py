@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jromance.methods.diversity import distances, diversity, jensen_shannon
+from jromance.methods.romance.diversity import distances, diversity, jensen_shannon
 
 LEFT, RIGHT, EVEN = [0.0, -200.0], [-200.0, 0.0], [np.log(0.5)] * 2
 LOG_2 = np.log(2)

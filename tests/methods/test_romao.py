@@ -9,18 +9,18 @@ import pytest
 from games import Gauges, Jumpy
 from jromance.attacks.hyar import Hyar, Moves, to_direction, to_shape
 from jromance.attacks.noise import any_direction
-from jromance.compiling import jit
-from jromance.learners.optimizing import Trainee
-from jromance.learners.returns import Outcomes, Returns
-from jromance.methods.base import Clock
+from jromance.learners.base import Clock
+from jromance.learners.optimizer import TrainState
+from jromance.learners.returns import Returns
 from jromance.methods.catalog import Setup, audit_stages
-from jromance.methods.representation import Representation
-from jromance.methods.td3 import Transitions
-from jromance.rollout import Arena, Sides
+from jromance.methods.romao.representation import Representation
+from jromance.methods.romao.td3 import Transitions
+from jromance.rollout import Outcomes, Rollout, RolloutParams
 from jromance.settings.attackers import HyarSettings
-from jromance.settings.reading import flatten
-from jromance.settings.resolving import resolve
+from jromance.settings.resolution import resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
+from jromance.settings.values import flatten
+from jromance.utils.jit import jit
 
 KEY = jax.random.key(0)
 TEAM = types.SimpleNamespace(policy=Jumpy())
@@ -130,23 +130,25 @@ def test_the_critics_target_by_hand():
     ends = jnp.array([False, False, True])
     outcomes = Outcomes(jnp.array([0.0, 1, 3]), ends, ends & False)
     batch = Transitions(jnp.zeros((3, 5)), jnp.zeros((2, td3.attack.latent_size)), outcomes)
-    state = state._replace(critics=Trainee(None, constant([8.0, 2.0]), None))
+    state = state._replace(critics=TrainState(None, constant([8.0, 2.0]), None))
     # The lower target critic gives 1 + 0.5 * 2, and the last step gives 3.
     assert td3.critic_loss(constant([0.0, 1.0]), state, batch, KEY) == (4 + 9) / 2 + (1 + 4) / 2
 
 
 def test_the_pool_fills_evicts_and_is_drawn_from_once_an_episode():
     romao = method(obs_attacker={"pool_size": 3, "learning_rate": 1e-9, "pool_noise": 0})
-    arena, state = Arena(Gauges(), Jumpy(), romao.attack), jit(romao.init)(KEY)
+    rollout, state = Rollout(Gauges(), Jumpy(), romao.attack), jit(romao.init)(KEY)
 
     @jit
     def turn(state, clock):
-        sides = Sides(None, romao.attackers(state, clock), 0, 1.0)
-        _, windows = arena.collect(sides, arena.start_many(sides, KEY, (1, 8)), KEY, 16)
+        sides = RolloutParams(None, romao.attackers(state, clock), 0, 1.0)
+        _, windows = rollout.collect(sides, rollout.start_many(sides, KEY, (1, 8)), KEY, 16)
         return romao.improve(romao.remember(state, windows, clock), KEY, clock)[0]
 
-    def stamps(roster):
-        return roster.params["actor"]["head"]["bias"][roster.present, 0].round().tolist()
+    def stamps(attacker_set):
+        return (
+            attacker_set.params["actor"]["head"]["bias"][attacker_set.present, 0].round().tolist()
+        )
 
     for generation in range(4):
         state = romao.select(state, KEY, 0.0)
@@ -156,11 +158,11 @@ def test_the_pool_fills_evicts_and_is_drawn_from_once_an_episode():
         for number in range(4):
             state = turn(state, clock(generation, number))
         assert state.replay.size == 2 * 8
-        assert stamps(romao.roster(state)) == list(range(generation + 1))[-3:]
+        assert stamps(romao.attacker_set(state)) == list(range(generation + 1))[-3:]
         assert stamps(romao.leaders(state)) == [generation]
 
-    sides = Sides(None, romao.attackers(state, clock(3, 2)), 0, 1.0)
-    play = jit(lambda: arena.collect(sides, arena.start_many(sides, KEY, (1, 600)), KEY, 4))
+    sides = RolloutParams(None, romao.attackers(state, clock(3, 2)), 0, 1.0)
+    play = jit(lambda: rollout.collect(sides, rollout.start_many(sides, KEY, (1, 600)), KEY, 4))
     plays = play()[1].frames.attack_carry
     assert (plays.member == plays.member[:1]).all()
     np.testing.assert_allclose(np.bincount(plays.member[0, 0]), 200, atol=45)
@@ -178,11 +180,11 @@ def test_exploration_starts_afresh_in_every_generation():
 
 def test_the_one_agent_baseline_attacks_agent_0_alone():
     romao = method("one-agent")
-    arena = Arena(Gauges(), Jumpy(), romao.attack)
+    rollout = Rollout(Gauges(), Jumpy(), romao.attack)
 
     def victims():
-        sides = Sides(None, romao.attackers(romao.init(KEY), clock(0, 0)), 0, 1.0)
-        return arena.start_many(sides, KEY, (1, 32)).frame.perturbation.victim
+        sides = RolloutParams(None, romao.attackers(romao.init(KEY), clock(0, 0)), 0, 1.0)
+        return rollout.start_many(sides, KEY, (1, 32)).frame.perturbation.victim
 
     assert (jit(victims)() == 0).all()
 
@@ -202,8 +204,8 @@ def test_the_attacker_finds_the_weak_agent_and_the_weak_entry():
 
         state, _ = jax.lax.scan(generation, stage.init(None, key), jnp.arange(stage.generations))
         newest = jax.tree.map(lambda rows: rows[stage.generations - 1], state.method.pool.items)
-        arena = Arena(Gauges(), Jumpy(), stage.method.test_attack)
-        return arena.start(Sides(None, newest, 0, 1.0), key).frame.perturbation
+        rollout = Rollout(Gauges(), Jumpy(), stage.method.test_attack)
+        return rollout.start(RolloutParams(None, newest, 0, 1.0), key).frame.perturbation
 
     found = jit(jax.vmap(search))(jax.random.split(KEY, 3))
     assert found.victim.tolist() == [1, 1, 1]

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import optax
 import pytest
 
-from jromance.learners.mixers import MIXERS
+from jromance.commands.train import plan_training
 from jromance.methods.catalog import METHODS
-from jromance.runs.program import Program
-from jromance.runs.training import plan_training
+from jromance.networks.mixers import MIXERS
 from jromance.settings.schema import OBSERVATION_METHODS
+from jromance.training.compiled_stage import CompiledStage
 
 ACTION_METHODS = ("random", "rarl", "rap", "romance", "wall", "fixed")
 ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM", "smac/3m")
@@ -38,7 +38,7 @@ def layout(tree):
 
 @pytest.mark.parametrize(("env", "method", "learner"), COMBINATIONS)
 def test_every_method_fits_every_learner_and_environment(env, method, learner):
-    program = Program([plan_for(method, env=env, learner=learner)], -1)
+    program = CompiledStage([plan_for(method, env=env, learner=learner)], -1)
     stage = program.stage
     state = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), program.shapes
@@ -57,7 +57,7 @@ def test_every_method_fits_every_learner_and_environment(env, method, learner):
 )
 def test_a_generation_gives_every_method_equal_steps_and_updates(method):
     plan = plan_for(method, env="games:Bridge", preset="smoke")
-    program = Program([plan], -1)
+    program = CompiledStage([plan], -1)
     state = program.init(plan.first_params())
     program.compile()
     state, _ = program.generation(state, 0)
@@ -76,7 +76,7 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
 def test_a_team_can_be_kept_from_the_attackers_turns():
     given = {"env": "games:Bridge", "method": "one-agent", "preset": "smoke"}
     plan = plan_training(given | {"obs_attacker.shares_turns": False})
-    program = Program([plan], -1)
+    program = CompiledStage([plan], -1)
     program.compile()
     state, _ = program.generation(program.init(plan.first_params()), 0)
     assert state.coach.replay.size == 2 * 8

@@ -7,8 +7,8 @@ import pytest
 
 from helpers import DATA, copy_of, edit_json
 from jromance.api import InputError, evaluate, export
-from jromance.runs.contestant import Contestant
-from jromance.runs.training import plan_training
+from jromance.commands.train import plan_training
+from jromance.loading.team import LoadedTeam
 
 ENV = {"env": "smac-sim/3m"}
 USUAL = {"map_name": "3m", "step_mul": 8, "difficulty": 7, "seed": 5, "game_version": None}
@@ -34,7 +34,7 @@ def configure(folder, env_args=None, **others):
 
 
 def told(team, **given):
-    return Contestant.load(team, ENV | given).team.settings.last_action
+    return LoadedTeam.load(team, ENV | given).team.settings.last_action
 
 
 @pytest.mark.parametrize(
@@ -69,14 +69,14 @@ def test_another_games_settings_must_agree_with_its_options(tmp_path):
     team = export(DATA / "format-2", tmp_path / "out")[0]
     (team / "config.json").write_text('{"env_args": {"prize": 5}}')
     with pytest.raises(InputError, match=r"env_args\.prize is 5"):
-        Contestant.load(team, {"env": "games:Bridge"})
-    assert Contestant.load(team, {"env": "games:Bridge", "env_options.prize": 5}).env.prize == 5
+        LoadedTeam.load(team, {"env": "games:Bridge"})
+    assert LoadedTeam.load(team, {"env": "games:Bridge", "env_options.prize": 5}).env.prize == 5
 
 
 def test_usual_settings_play_and_name_the_map(checkpoint):
     configure(checkpoint, {"state_last_action": False})
     (checkpoint / "mixer.th").unlink()  # Nothing else sees the state.
-    assert Contestant.load(checkpoint, {}).env_name == "smac-sim/3m"
+    assert LoadedTeam.load(checkpoint, {}).env_name == "smac-sim/3m"
 
 
 def test_sacreds_log_says_which_of_several_configs_is_the_runs(checkpoint):

@@ -10,20 +10,20 @@ import pytest
 from games import TINY, Bridge, Ordered
 from jromance.api import InputError, audit, evaluate, export, train
 from jromance.attacks.imported import ImportedAttack
-from jromance.learners.layers import apply
-from jromance.learners.mixers import MIXERS, MixerInput
-from jromance.learners.policy import View
+from jromance.commands.train import plan_training
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.learners.team import Team
-from jromance.methods.base import Roster
-from jromance.pymarl.checkpoints import write_team
-from jromance.pymarl.layout import ATTACKER, to_pymarl
-from jromance.pymarl.reading import read_tensors
-from jromance.pymarl.writing import write_tensors
-from jromance.referee import Limits, Opponent, Referee
-from jromance.runs.imported import Imported
-from jromance.runs.saved import Saved
-from jromance.runs.training import plan_training
+from jromance.loading.imported import Imported
+from jromance.loading.saved import Saved
+from jromance.methods.base import AttackerSet
+from jromance.networks.layers import apply
+from jromance.networks.mixers import MIXERS, MixerInput
+from jromance.networks.policy import View
 from jromance.settings.stages import TeamSettings
+from jromance.storage.pymarl.checkpoints import write_team
+from jromance.storage.pymarl.layout import ATTACKER, to_pymarl
+from jromance.storage.pymarl.reader import read_tensors
+from jromance.storage.pymarl.writer import write_tensors
 
 KEY, ENV = jax.random.key(0), "games:Bridge"
 
@@ -165,10 +165,10 @@ def test_a_pick_that_changes_nothing_uses_up_an_imported_attackers_budget():
             return step._replace(action_mask=step.action_mask.at[:, 1].set(time >= 3))
 
     params = jax.tree.map(lambda leaf: leaf[None, None], attacker([0, 9, 0]))
-    opponent = Opponent(ImportedAttack(2, smoothing=0), Roster(params, np.ones((1, 1), bool)))
-    referee = Referee(Stuck(), Ordered(), [0])
-    assert referee.play(None, opponent, Limits(3), 8, "test").won.all()
-    assert not referee.play(None, opponent, Limits(4), 8, "test").won.any()
+    opponent = Opponent(ImportedAttack(2, smoothing=0), AttackerSet(params, np.ones((1, 1), bool)))
+    evaluator = Evaluator(Stuck(), Ordered(), [0])
+    assert evaluator.play(None, opponent, Limits(3), 8, "test").won.all()
+    assert not evaluator.play(None, opponent, Limits(4), 8, "test").won.any()
 
 
 def test_attackers_come_as_a_file_or_a_folder(tiny_run, tmp_path):

@@ -11,8 +11,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from jromance.errors import InputError
-from jromance.pymarl.reading import LEGACY_START, read_tensors
+from jromance.storage.pymarl.reader import LEGACY_START, read_tensors
+from jromance.utils.errors import InputError
 
 MB = 2**20
 # Another process reads, so that a crash or a runaway fails one test and nothing else.

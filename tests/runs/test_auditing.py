@@ -8,9 +8,9 @@ import pytest
 from examples.echo import Echo
 from helpers import assert_same_run
 from jromance.api import InputError, audit, evaluate
-from jromance.runs.auditing import plan_audit
-from jromance.runs.driver import Driver
-from jromance.runs.search_log import Search
+from jromance.commands.audit import plan_audit
+from jromance.training.loop import TrainLoop
+from jromance.training.search_callback import Search
 
 ECHO = {"team": "examples.echo:Echo", "env": "examples.relay:Relay"}
 QUICK = {"preset": "smoke", "quiet": True}
@@ -166,10 +166,10 @@ def test_each_generators_attackers_test_another_team(generator, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [512, 1536])
 def test_a_resumed_audit_equals_an_unbroken_one(tiny_audit, tmp_path, monkeypatch, stop):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def crash(driver, program, state, steps):
-        save(driver, program, state, steps)
+    def crash(loop, program, state, steps):
+        save(loop, program, state, steps)
         if steps == stop:
             raise SystemError
 
@@ -181,6 +181,6 @@ def test_a_resumed_audit_equals_an_unbroken_one(tiny_audit, tmp_path, monkeypatc
         "quiet": True,
     }
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        patch.setattr(Driver, "_save", crash)
+        patch.setattr(TrainLoop, "_save", crash)
         audit(ECHO["team"], checkpoint_seconds=0, **same)
     assert_same_run(audit(ECHO["team"], **same), tiny_audit)

@@ -17,8 +17,8 @@ import jobs
 from games import TINY
 from helpers import assert_same_run
 from jromance.api import InputError, sweep
-from jromance.cores import usable_cores
-from jromance.runs.cluster import Cluster, Task
+from jromance.training.cluster.scheduler import Cluster, Task
+from jromance.utils.cores import usable_cores
 
 
 def task(folder, function=jobs.finish, needs=()):

@@ -7,9 +7,9 @@ import pytest
 from examples.relay import Relay
 from games import TINY
 from jromance.api import Attack, Perturbation, report, train
-from jromance.learners.optimizing import due
-from jromance.runs.training import plan_training
-from jromance.settings.resolving import read_given, resolve
+from jromance.commands.train import plan_training
+from jromance.learners.optimizer import due
+from jromance.settings.resolution import read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
 
 

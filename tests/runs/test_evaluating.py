@@ -7,7 +7,7 @@ import pytest
 from games import Bridge
 from helpers import rewrite_result
 from jromance.api import InputError, Run, evaluate
-from jromance.runs.saved import Saved
+from jromance.loading.saved import Saved
 
 
 def edited_copy(run, folder, edit):
@@ -34,7 +34,7 @@ def test_any_budget_and_number_of_episodes(tiny_run):
 
 def test_pooling_puts_every_seeds_attackers_in_one_row(tiny_run):
     own, pooled = (
-        Saved.load(tiny_run).opponent(Bridge(), team).roster
+        Saved.load(tiny_run).opponent(Bridge(), team).attacker_set
         for team in (Saved.load(tiny_run).team_digest, "another")
     )
     biases = own.params["head"]["bias"]

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import contents, copy_of
 from jromance.api import InputError, Run, audit, defend, evaluate, report, train
-from jromance.runs.contestant import Contestant
+from jromance.loading.team import LoadedTeam
 
 DATA = Path(__file__).parents[1] / "data"
 TEAM = DATA / "format-1"
@@ -75,7 +75,7 @@ def test_the_defenses_of_format_2_open_and_their_commands_find_them():
 
 
 def test_a_custom_map_of_format_2_is_still_the_game_that_its_team_learned(tmp_path):
-    assert not Contestant.load(DATA / "format-2-custom", {}).env.map.enemy_bits_reversed
+    assert not LoadedTeam.load(DATA / "format-2-custom", {}).env.map.enemy_bits_reversed
     run = copy_of("format-2-custom", tmp_path)
     assert train(config=run / "config.toml", out=run, quiet=True).results == saved_rows(run.name)
 

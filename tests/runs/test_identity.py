@@ -16,8 +16,8 @@ from examples.echo import Echo
 from games import Renewed
 from helpers import DATA, copy_of, edit_json, rewrite_result
 from jromance.api import InputError, defend, evaluate, report
-from jromance.runs.code_digest import code_digest
-from jromance.runs.environments import make_env
+from jromance.loading.environments import make_env
+from jromance.utils.code_digest import code_digest
 from jromance_envs import make
 
 TEAM, AUDIT = DATA / "format-2", DATA / "format-2-audit"

@@ -10,7 +10,7 @@ import pytest
 from games import Bridge, Renewed
 from helpers import contents
 from jromance.api import InputError, audit, evaluate, train
-from jromance.runs.saved import Saved
+from jromance.loading.saved import Saved
 
 SMOKE = {"preset": "smoke", "budget": 1, "quiet": True}
 SEARCH = {
@@ -79,8 +79,8 @@ def test_the_attacker_finds_the_one_step_worth_attacking(team, tmp_path, prize):
     by_budget = {row["budget"]: row["win_rate"] for row in found.sweep if row["attack"] == "fresh"}
     assert by_budget[0] == 1
 
-    attack, roster = Saved.load(found).opponent(Bridge(), Saved.load(team).team_digest)[:2]
-    best = jax.tree.map(lambda leaf: leaf[0, 0], roster.params)
+    attack, attacker_set = Saved.load(found).opponent(Bridge(), Saved.load(team).team_digest)[:2]
+    best = jax.tree.map(lambda leaf: leaf[0, 0], attacker_set.params)
     with_budget = jnp.column_stack([jnp.eye(4, 6), jnp.ones(4)])
     assert np.argmax(attack.log_policy(attack.values(best, with_budget)), -1).tolist() == [
         2,

@@ -7,10 +7,11 @@ import jax
 import psutil
 import pytest
 
-from jromance import cgroups, cores
 from jromance.api import InputError, sweep
-from jromance.runs import machine, memory, sweeping
-from jromance.runs.sharing import shares
+from jromance.commands import sweep as sweeping
+from jromance.training import memory
+from jromance.training.cluster.shares import shares
+from jromance.utils import cgroups, cores, machine
 
 V2 = "0::/a/b", "/", "cgroup2 cgroup2 rw"
 V1 = "4:memory:/a/b\n3:cpu,cpuacct:/a/b\n0::/", "/", "cgroup cgroup rw,cpu,cpuacct,memory"

@@ -22,8 +22,8 @@ from jromance.api import (
     report,
     train,
 )
-from jromance.runs.auditing import plan_audit
-from jromance.runs.own import named
+from jromance.commands.audit import plan_audit
+from jromance.loading.user_code import named
 from jromance_envs import EnvError, FromJaxMarl, check_env
 
 

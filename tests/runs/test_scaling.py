@@ -13,16 +13,16 @@ import pytest
 from games import TINY, TINY_FLAGS
 from helpers import contents
 from jromance.api import DivergedError, InputError, Run, audit, sweep, train
-from jromance.devices import Spread
-from jromance.runs import groups, memory
-from jromance.runs.driver import Driver
-from jromance.runs.folder import open_folder
-from jromance.runs.program import Program
-from jromance.runs.saved import Saved
-from jromance.runs.sweeping import _points
-from jromance.runs.training import plan_training
-from jromance.settings.resolving import in_effect
+from jromance.commands.sweep import _points
+from jromance.commands.train import plan_training
+from jromance.loading.saved import Saved
+from jromance.settings.resolution import in_effect
 from jromance.settings.sweeps import SWEEPABLE
+from jromance.storage.folder import open_folder
+from jromance.training import groups, memory
+from jromance.training.compiled_stage import CompiledStage
+from jromance.training.loop import TrainLoop
+from jromance.utils.devices import Spread
 
 
 def assert_alike(one, other):
@@ -41,7 +41,7 @@ def assert_alike(one, other):
 def footprint(**given):
     plan = plan_training(given)
     return memory.Footprint.of(
-        [Program([plan], index) for index in range(len(plan.stages))], plan.env
+        [CompiledStage([plan], index) for index in range(len(plan.stages))], plan.env
     )
 
 
@@ -51,14 +51,14 @@ def room_for_one_seed():
 
 
 def crash_after_a_save(monkeypatch, when):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def crash(driver, program, state, steps):
-        save(driver, program, state, steps)
-        if when(driver, steps):
+    def crash(loop, program, state, steps):
+        save(loop, program, state, steps)
+        if when(loop, steps):
             raise SystemError
 
-    monkeypatch.setattr(Driver, "_save", crash)
+    monkeypatch.setattr(TrainLoop, "_save", crash)
 
 
 def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
@@ -80,15 +80,15 @@ def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
 
 @pytest.mark.slow
 def test_a_nan_stops_only_its_own_run(tiny_run, tmp_path, monkeypatch):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def poison_the_second_run(driver, program, state, steps):
-        save(driver, program, state, steps)
-        if len(driver.books) == 2:
+    def poison_the_second_run(loop, program, state, steps):
+        save(loop, program, state, steps)
+        if len(loop.books) == 2:
             head = state.coach.trainee.target_params["agent"]["head"]
             head["bias"] = head["bias"].at[3].set(np.nan)
 
-    monkeypatch.setattr(Driver, "_save", poison_the_second_run)
+    monkeypatch.setattr(TrainLoop, "_save", poison_the_second_run)
     with pytest.raises(DivergedError, match=r"seed 1 gave a NaN.*budget=3"):
         sweep(
             {"budget": [1, 3]},
@@ -107,7 +107,7 @@ def test_every_sweepable_number_can_be_traced(method):
     halves = {name: type(used[name])(used[name] / 2 or 0.1) for name in SWEEPABLE if name in used}
     plans = [first, plan_training(used | halves)]
     for index in range(2):
-        program = Program(plans, index)
+        program = CompiledStage(plans, index)
         assert program._swept.keys() == {*halves, *["return_scale"] * index}
         step = jax.vmap(program._generation, (0, 0, 0, None))
         _, metrics = jax.eval_shape(step, program.shapes, program._keys, program._swept, 0)
@@ -123,7 +123,7 @@ def test_a_run_leaves_out_what_only_others_use(tmp_path):
 @pytest.mark.slow
 def test_seeds_that_do_not_fit_run_in_groups_to_the_same_end(tiny_run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        crash_after_a_save(patch, lambda driver, steps: driver.books[0].plan.seeds == [1])
+        crash_after_a_save(patch, lambda loop, steps: loop.books[0].plan.seeds == [1])
         train(out=tmp_path, memory=room_for_one_seed(), quiet=True, **TINY)
     assert list(groups.split(open_folder(tmp_path), 8).values()) == [[0], [1]]
     assert_alike(train(out=tmp_path, quiet=True, **TINY), tiny_run)
@@ -162,7 +162,7 @@ def test_no_more_devices_are_used_than_help(rows, used, each, monkeypatch):
 
 def test_uneven_seeds_on_several_devices_resume_on_another_number(tiny_run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        crash_after_a_save(patch, lambda driver, steps: steps == 1536)
+        crash_after_a_save(patch, lambda loop, steps: steps == 1536)
         train(out=tmp_path, checkpoint_seconds=0, quiet=True, **TINY | {"seeds": 3})
     command = [
         sys.executable,

@@ -16,9 +16,9 @@ import jobs
 from games import TINY, TINY_FLAGS
 from helpers import assert_same_run
 from jromance.api import sweep
-from jromance.errors import Stopped
-from jromance.runs import signals
-from jromance.runs.cluster import Cluster, Task
+from jromance.training.cluster.scheduler import Cluster, Task
+from jromance.utils import signals
+from jromance.utils.errors import Stopped
 
 COMMAND = """
 import functools, pathlib, signal, sys

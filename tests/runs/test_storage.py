@@ -18,8 +18,8 @@ from helpers import DATA, assert_same_run, contents, copy_of
 from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.api import InputError, audit, defend, evaluate, export, replay, report, train
-from jromance.runs import checkpoints
-from jromance.runs.driver import Driver
+from jromance.storage import checkpoints
+from jromance.training.loop import TrainLoop
 
 PIECES = [
     *("[v2]", "[", "*", "?", "{a,b}", "{", "p$a_$q", "'", '"', " ", "\\", "%j", "%41", "#", "&"),
@@ -46,14 +46,14 @@ def command(*words):
 
 
 def stop_after(monkeypatch, at):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def crash(driver, program, state, steps):
-        save(driver, program, state, steps)
+    def crash(loop, program, state, steps):
+        save(loop, program, state, steps)
         if steps == at:
             raise SystemError
 
-    monkeypatch.setattr(Driver, "_save", crash)
+    monkeypatch.setattr(TrainLoop, "_save", crash)
 
 
 def test_a_checkpoint_opens_under_any_name(tmp_path):

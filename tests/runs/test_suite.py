@@ -9,15 +9,14 @@ import pytest
 from games import Bridge
 from jromance.attacks.base import NO_ATTACK
 from jromance.attacks.planner import Planner
-from jromance.referee import Limits, Opponent
-from jromance.runs import examining
-from jromance.runs.suite import Suite
+from jromance.evaluation.evaluator import Limits, Opponent
+from jromance.evaluation.suite import Suite
 from jromance.settings.schema import AuditSettings
 
 
 @pytest.fixture
 def audited(tmp_path, monkeypatch):
-    monkeypatch.setattr("jromance.runs.suite.equip", lambda *given: given[5])
+    monkeypatch.setattr("jromance.evaluation.suite.prepare", lambda *given: given[5])
 
     def play(*teams, **settings):
         def test(_, name, effort, limits, episodes):
@@ -27,13 +26,13 @@ def audited(tmp_path, monkeypatch):
                 row = {"attack": name, "budget": budget, "radius": None, "seed": seed}
                 row |= {"episodes": episodes, "win_rate": wins, "effort": effort}
                 row |= {"threat": opponents[name].threat, "mean_return": 10 - (budget or 0)}
-                yield examining.Tested(row, {"return": [row["mean_return"]]})
+                yield recorder.SeedResult(row, {"return": [row["mean_return"]]})
 
         opponents = {"none": Opponent(NO_ATTACK), "planner": Opponent(Planner(Bridge().spec))}
-        plan = SimpleNamespace(env=Bridge(), limits=Limits(8), seeds=range(len(teams)))
-        plan.settings, plan.began = AuditSettings(**settings), time.monotonic()
-        examiner = SimpleNamespace(referee=None, test=lambda *given: list(test(*given)))
-        suite = Suite(plan, examiner, None, opponents, SimpleNamespace(say=print), tmp_path)
+        evaluator = SimpleNamespace(env=Bridge(), seeds=range(len(teams)))
+        recorder = SimpleNamespace(evaluator=evaluator, test=lambda *given: list(test(*given)))
+        terms = AuditSettings(**settings), Limits(8), time.monotonic()
+        suite = Suite(*terms, recorder, None, opponents, print, tmp_path)
         suite.play()
         return suite
 

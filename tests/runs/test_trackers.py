@@ -8,7 +8,7 @@ import pytest
 
 from games import TINY
 from jromance.api import sweep
-from jromance.runs.trackers import find_trackers
+from jromance.training.trackers import find_trackers
 
 
 def test_each_run_asks_wandb_for_a_run_of_its_own(monkeypatch, tmp_path):

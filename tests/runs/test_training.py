@@ -9,11 +9,11 @@ import pytest
 from games import TINY
 from helpers import assert_same_run, contents
 from jromance.api import DivergedError, InputError, evaluate, train
+from jromance.loading.saved import Saved
 from jromance.methods.catalog import METHODS
-from jromance.runs import checkpoints
-from jromance.runs.driver import Driver
-from jromance.runs.saved import Saved
 from jromance.settings.schema import OBSERVATION_METHODS
+from jromance.storage import checkpoints
+from jromance.training.loop import TrainLoop
 
 
 def test_a_finished_run_keeps_only_what_is_needed(tiny_run):
@@ -118,16 +118,16 @@ def test_a_run_too_large_for_the_device_is_refused(tmp_path):
 
 
 def test_a_crash_between_checkpoints_repeats_no_rows(tiny_run, tmp_path, monkeypatch):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def crash_at_2048(driver, program, state, steps):
+    def crash_at_2048(loop, program, state, steps):
         if steps == 2048:  # Just logged, and half saved.
-            (driver.books[0].folder.checkpoints / "2048.orbax-checkpoint-tmp").mkdir()
+            (loop.books[0].folder.checkpoints / "2048.orbax-checkpoint-tmp").mkdir()
             raise SystemError
-        save(driver, program, state, steps)
+        save(loop, program, state, steps)
 
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        patch.setattr(Driver, "_save", crash_at_2048)
+        patch.setattr(TrainLoop, "_save", crash_at_2048)
         train(out=tmp_path / "run", checkpoint_seconds=0, quiet=True, **TINY)
     assert pd.read_csv(tmp_path / "run" / "metrics.csv").steps.max() == 2048
     with pytest.raises(InputError, match=r"unfinished.*checkpoints/1536"):
@@ -138,14 +138,14 @@ def test_a_crash_between_checkpoints_repeats_no_rows(tiny_run, tmp_path, monkeyp
 
 
 def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, monkeypatch):
-    save = Driver._save
+    save = TrainLoop._save
 
-    def poison_seed_1(driver, program, state, steps):
-        save(driver, program, state, steps)
+    def poison_seed_1(loop, program, state, steps):
+        save(loop, program, state, steps)
         head = state.coach.trainee.target_params["agent"]["head"]
         head["bias"] = head["bias"].at[1].set(np.nan)
 
-    monkeypatch.setattr(Driver, "_save", poison_seed_1)
+    monkeypatch.setattr(TrainLoop, "_save", poison_seed_1)
     with pytest.raises(DivergedError, match=r"seed 1 gave a NaN.* step 512.*checkpoints/256"):
         train(out=tmp_path, checkpoint_seconds=0, quiet=True, **TINY)
     kept = checkpoints.latest(tmp_path / "checkpoints")

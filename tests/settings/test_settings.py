@@ -1,9 +1,8 @@
 import pytest
 import tomli_w
 
-from jromance.errors import InputError
+from jromance.commands.train import plan_training
 from jromance.methods.catalog import METHODS
-from jromance.runs.training import plan_training
 from jromance.settings.presets import (
     OBSERVATIONS,
     PAPER,
@@ -12,9 +11,10 @@ from jromance.settings.presets import (
     SMOKE,
     TUNED,
 )
-from jromance.settings.reading import fields, nest
-from jromance.settings.resolving import in_effect, read_given, resolve
+from jromance.settings.resolution import in_effect, read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
+from jromance.settings.values import fields, nest
+from jromance.utils.errors import InputError
 
 CLEAN = """env = "predator-prey"
 method = "rap"

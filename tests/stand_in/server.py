@@ -11,7 +11,7 @@ from multiprocessing.connection import Listener
 import jax
 import numpy as np
 
-from jromance.compiling import jit
+from jromance.utils.jit import jit
 from jromance_envs import make
 
 env, key = make("smac-sim/3m"), jax.random.key(0)

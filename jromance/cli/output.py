@@ -1,0 +1,33 @@
+"""What a command prints."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+
+def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    from jromance.analysis.terminal import results_table
+
+    show(results_table(rows, env))
+
+
+def show(*blocks: Any) -> None:
+    from rich.console import Console
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    with console.capture() as captured:  # Rich would end the process itself at a closed pipe.
+        console.print(*blocks, sep="\n")
+    print(captured.get(), end="")
+
+
+def command_line(command: str, *arguments: object) -> str:
+    """A path that starts with a dash or a tilde would be read as something else."""
+    words = [
+        f"./{one}" if isinstance(one, Path) and str(one)[0] in "-~" else str(one)
+        for one in arguments
+    ]
+    return shlex.join(["python", "-m", f"jromance.{command}", *words])

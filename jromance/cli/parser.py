@@ -1,0 +1,159 @@
+"""From the words of a command line to the arguments of its function."""
+
+import argparse
+import re
+import sys
+import typing
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from jromance.cli.early_checks import refuse_early
+from jromance.settings.kinds import Section
+from jromance.settings.values import ENV_OPTIONS, fields
+from jromance.utils.errors import InputError, nearest
+
+TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
+ATTACK_HELP = (
+    "none, random, planner, planner-any, wolfpack, traitor, learned-traitor, obs-mode1, obs-mode2, "
+    "obs-mode3, pgd, planner-obs, disabled, weakened, package.module:name, "
+    "a run or audit with attackers, or attackers' .th files."
+)
+
+
+class Parser(argparse.ArgumentParser):
+    """Gives only the flags that were typed, so that presets and files can fill in the rest."""
+
+    _model: type[Section] | None = None
+
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(
+            f"jromance {command}",
+            usage="%(prog)s [options]",
+            description=description,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+
+    def add_team(self) -> None:
+        self.usage = "%(prog)s TEAM [options]"
+        self.add_argument("team", metavar="TEAM", help=TEAM_HELP)
+
+    def add_attacks(self, purpose: str) -> None:
+        self.add_argument(
+            "--attack", dest="attacks", nargs="+", action="extend", metavar="A", help=purpose
+        )
+
+    def add_defense(self) -> None:
+        purpose = "Play behind the defense that `defend` fitted. (TEAM/defense)"
+        self.add_argument("--defense", nargs="?", const=True, metavar="DIR", help=purpose)
+
+    def add_cluster_flags(self) -> None:
+        self.add_argument("--cluster", metavar="local|slurm", help="Where jobs run. (local)")
+        self.add_argument(
+            "--jobs", type=int, metavar="N", help="Jobs at once. (1 here, all on Slurm)"
+        )
+        self.add_argument(
+            "--slurm",
+            nargs="+",
+            action="extend",
+            metavar="NAME=VALUE",
+            help="sbatch's options, such as partition=gpu gpus_per_node=1 time=60.",
+        )
+
+    def add_run_flags(
+        self,
+        out: str = "The run folder; a new one under runs/ if not given.",
+        required: bool = False,
+    ) -> None:
+        self.add_argument("--out", metavar="DIR", help=out, required=required)
+        self.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
+        self.add_argument(
+            "--track", nargs="+", metavar="NAME", help="Also log to tensorboard or wandb."
+        )
+        self.add_argument(
+            "--memory",
+            type=float,
+            metavar="GB",
+            help="What a device may use; seeds run in groups to fit. "
+            "(90%% of the host's memory, or of JAX's 75%% of a GPU)",
+        )
+        self.add_progress_flags()
+
+    def add_progress_flags(self) -> None:
+        self.add_argument(
+            "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
+        )
+        self.add_argument("--quiet", action="store_true", help="Show no progress.")
+
+    def add_settings(self, model: type[Section]) -> None:
+        """A flag for every setting. Values stay text; the settings' own rules read them."""
+        self._model = model
+        groups: dict[str, Any] = {"": self}
+        self.add_argument(
+            "--env-option",
+            action="append",
+            metavar="NAME=VALUE",
+            help="A setting of the environment.",
+        )
+        defaults = model()
+        for name, field in fields(model):
+            if name == "attack_kind":
+                continue
+            section, _, leaf = name.rpartition(".")
+            owner = getattr(defaults, section) if section else defaults
+            if section not in groups:
+                groups[section] = self.add_argument_group(section, type(owner).__doc__)
+            is_choice = typing.get_origin(field.annotation) is typing.Literal
+            default = getattr(owner, leaf)
+            groups[section].add_argument(
+                _flag(name),
+                dest=name,
+                metavar="|".join(typing.get_args(field.annotation)) if is_choice else "X",
+                help=field.description if default is None else f"{field.description} ({default})",
+            )
+
+    def read(self, argv: Sequence[str] | None) -> dict[str, Any]:
+        words = [_respell(word) for word in (sys.argv[1:] if argv is None else argv)]
+        # argparse would take -1e3 for a flag, and hide the real fault.
+        words = [f" {word}" if re.fullmatch(r"-(inf|[\d.]+e.*)", word) else word for word in words]
+        flags = [flag for action in self._actions for flag in action.option_strings]
+        for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+            if flag not in flags and flag != "--":
+                if flag == "--seed" and "--first-seed" in flags:
+                    self.error("unknown flag --seed; for the seed 5 alone, give --first-seed 5")
+                same_leaf = [
+                    known for known in flags if known.endswith("." + flag[2:].rpartition(".")[2])
+                ]
+                self.error(
+                    f"unknown flag {flag}; did you mean {nearest(flag, same_leaf or flags)}?"
+                )
+        given = vars(self.parse_args(words))
+        options = self.pairs("--env-option", given.pop("env_option", ()))
+        if "slurm" in given:
+            given["slurm"] = self.pairs("--slurm", given["slurm"])
+        names = dict(fields(self._model)) if self._model else {}
+        refuse_early(self._model, {name: given[name] for name in given if name in names}, given)
+        return given | {ENV_OPTIONS + name: value for name, value in options.items()}
+
+    def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:
+        for word in words:
+            if "=" not in word:
+                self.error(f"{flag} takes NAME=VALUE, not {word!r}")
+        pairs: dict[str, str] = {}
+        for name, _, value in (map(str.strip, word.partition("=")) for word in words):
+            if pairs.setdefault(name, value) != value:
+                self.error(f"{flag} gives {name} twice, as {pairs[name]!r} and as {value!r}")
+        return pairs
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _respell(word: str) -> str:
+    """Accept a flag in the spelling that the setting has in a file."""
+    name, equals, value = word.partition("=")
+    return _flag(name[2:].lower()) + equals + value if word.startswith("--") else word

@@ -1,0 +1,123 @@
+"""A grid of training runs. Those that differ only in numbers share one compiled program."""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jromance.commands.train import plan_training
+from jromance.loading.user_code import named
+from jromance.settings.presets import Values
+from jromance.settings.resolution import in_effect, read_given, usable
+from jromance.settings.schema import TrainSettings
+from jromance.settings.sweeps import SWEEPABLE
+from jromance.settings.values import flatten, validate
+from jromance.storage.folder import MANIFEST, open_folder, require_same
+from jromance.storage.results import Run
+from jromance.training.cluster.scheduler import Cluster, Task
+from jromance.training.cluster.shares import sparing_gpus
+from jromance.training.launch import Options, launch
+from jromance.utils.errors import InputError
+from jromance.utils.paths import PathLike, user_path
+
+MOST_RUNS = 4096
+
+
+@sparing_gpus()
+def sweep(
+    vary: Mapping[str, Any],
+    *,
+    out: PathLike,
+    cluster: str = "local",
+    jobs: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
+    config: PathLike | None = None,
+    track: Sequence[str] = (),
+    checkpoint_seconds: float = 60,
+    memory: float | None = None,
+    quiet: bool = False,
+    **given: Any,
+) -> list[Run]:
+    """Train a run under `out` for each combination in `vary`, such as {"budget": [4, 8]}.
+
+    `cluster` is "local" or "slurm", `jobs` how many run at once, and `slurm` sbatch's options.
+    The rest are as in `train`. Called again, it skips what is finished and resumes the rest.
+    """
+    options = Options(track, checkpoint_seconds, memory, quiet)
+    launcher, root = Cluster(cluster.lower(), jobs, slurm or {}), user_path(out)
+    if (root / MANIFEST).exists() or root.is_file():
+        raise InputError(f"{root} is a run or a file; a sweep needs a folder to put its runs in")
+    points = _points(flatten(vary), config, flatten(given), root)
+    tasks = _tasks(points, options)
+    if len(tasks) == 1 and launcher.kind == "local":
+        tasks[0].call()  # Here it can show its progress.
+    elif named_here := [
+        one
+        for values in points.values()
+        for one in values.values()
+        if str(one).startswith("__main__:")
+    ]:
+        raise InputError(f"other processes cannot import {named_here[0]}; move it into a file")
+    else:
+        launcher.run(tasks, root, quiet)
+    return [Run.of(open_folder(folder)) for folder in points]
+
+
+def _tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
+    """A task for each set of runs that can share a program. Bad settings are refused here."""
+    batches: dict[str, dict[Path, Values]] = {}
+    for folder, values in points.items():
+        plan = plan_training(values, folder)
+        if (folder / MANIFEST).exists():
+            require_same(open_folder(folder), plan.manifest())
+        shape = {
+            name: one for name, one in in_effect(plan.settings).items() if name not in SWEEPABLE
+        }
+        batches.setdefault(repr(shape), {})[folder] = values
+    return [
+        Task(functools.partial(train_together, batch, options), list(batch))
+        for batch in batches.values()
+    ]
+
+
+def train_together(points: Mapping[Path, Values], options: Options) -> None:
+    launch({folder: plan_training(values, folder) for folder, values in points.items()}, options)
+
+
+def _points(vary: Values, config: PathLike | None, given: Values, root: Path) -> dict[Path, Values]:
+    """Each run's folder and settings. A run leaves out what only other runs use."""
+    for name, values in vary.items():
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f"{name} needs a list of values to vary over, not {values!r}")
+        if name in given:
+            raise InputError(f"{name} is both given and varied")
+    combinations = list(itertools.islice(itertools.product(*vary.values()), MOST_RUNS + 1))
+    if not vary or len(combinations) > MOST_RUNS:
+        raise InputError(f"a sweep varies something, over at most {MOST_RUNS} runs; see --vary")
+    wanted = [
+        named(read_given(TrainSettings, config, given | dict(zip(vary, combination, strict=True))))
+        for combination in combinations
+    ]
+    kept = [usable(TrainSettings, values) for values in wanted]
+    unused = {name for values in wanted for name in values}.difference(*kept)
+    points: dict[Path, Values] = {}
+    names: dict[Path, Values] = {}
+    for values, own in zip(wanted, kept, strict=True):
+        own |= {name: values[name] for name in unused & values.keys()}  # So that it is refused.
+        read = flatten(validate(TrainSettings, own).model_dump())
+        varied = {name: read[name] for name in vary if name in own}
+        folder = root / (
+            ",".join(f"{name}={spelt(one)}" for name, one in varied.items()) or "default"
+        )
+        if names.setdefault(folder, varied) != varied:
+            raise InputError(f"two different runs would both be called {folder.name}")
+        points[folder] = own
+    return points
+
+
+def spelt(value: Any) -> str:
+    """As part of a folder's name."""
+    text = f"{value:.12g}" if isinstance(value, float) else str(value)
+    return re.sub(r"[^\w.+-]+", "-", text).strip("-")[-80:]

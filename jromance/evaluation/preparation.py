@@ -1,0 +1,136 @@
+"""Making an attacker for the very team that it is about to meet."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jromance.attacks.base import Attack, usable_scale
+from jromance.attacks.planner import POOL, PlannerParams, Planning
+from jromance.attacks.traitor import LearnedTraitor
+from jromance.attacks.wolfpack import Wolfpack
+from jromance.evaluation.evaluator import BATCH, Evaluator, Limits, Opponent
+from jromance.methods.base import AttackerSet
+from jromance.methods.traitor import teach_traitor
+from jromance.methods.wall import Wall
+from jromance.networks.policy import Policy, innermost_params
+from jromance.utils.keys import seed_keys
+from jromance_envs import Env
+from jromance_envs.catalog import is_built_in
+
+OPENING_ROUNDS = 8
+"""At effort 1, for each restart in each of two passes."""
+
+
+def needs_preparing(opponent: Opponent) -> bool:
+    return opponent.attacker_set is None and isinstance(
+        opponent.attack, Planning | Wolfpack | LearnedTraitor
+    )
+
+
+def prepare(
+    evaluator: Evaluator,
+    team: Any,
+    opponent: Opponent,
+    limits: Limits,
+    episodes: int,
+    effort: int = 1,
+    by_wins: Any = True,
+) -> Opponent:
+    """Give a planner its openings, Wolfpack its predictor, or a traitor its network.
+
+    It is made for a test of so many `episodes`. `by_wins` says, for all seeds or for each, whether
+    a lost game is all that a planner is after.
+    """
+    attack, in_simulator = opponent.attack, evaluator.in_simulator
+    if not needs_preparing(opponent):
+        return opponent
+    facts: dict[str, Any] = {} if isinstance(attack, Wolfpack) else {"effort": effort}
+    opponent = opponent._replace(
+        facts=facts | ({} if in_simulator is evaluator else {"made_in_simulator": True})
+    )
+    if isinstance(attack, Wolfpack):
+        fit = functools.partial(_fit_wolfpack, in_simulator.env, in_simulator.policy, attack)
+        return opponent._replace(
+            attacker_set=_fitted(in_simulator, team, attack, fit, "wolfpack", limits.budget)
+        )
+    if not isinstance(attack, Planning):
+        teach = functools.partial(teach_traitor, in_simulator.env, in_simulator.policy)
+        return opponent._replace(
+            attacker_set=_fitted(in_simulator, team, attack, teach, "traitor", effort)
+        )
+    rows = len(evaluator.seeds)
+    orders = PlannerParams(
+        book=attack.blank_book[None].repeat(rows, 0),
+        effort=np.full(rows, effort, np.int32),
+        opening_rounds=np.zeros(rows, np.int32),
+        is_free=np.full(rows, opponent.is_free),
+        by_wins=np.broadcast_to(by_wins, rows) & evaluator.env.spec.can_win,
+    )
+    # Openings that take longer than the test itself are not worth having.
+    restarts = min(max(episodes, 2), POOL) if in_simulator is evaluator else POOL
+    book = _openings(in_simulator, team, attack, limits, orders, restarts)
+    if in_simulator is evaluator:
+        return opponent._replace(attacker_set=_as_attackers(orders._replace(book=book)))
+    # The real game cannot be branched, so there the best opening is followed to the end.
+    scripts = Opponent(attack.script, AttackerSet(book, np.ones(book.shape[:2], bool)))
+    best = in_simulator.rank(team, scripts, limits, BATCH // 2).best(1)
+    return opponent._replace(attack=attack.script, attacker_set=best)
+
+
+def _openings(
+    evaluator: Evaluator,
+    team: Any,
+    planner: Planning,
+    limits: Limits,
+    orders: PlannerParams,
+    restarts: int,
+) -> np.ndarray:
+    """[seeds, POOL, ...]: the plans that long searches find, each from a start of its own.
+
+    In the first pass they start from nothing, and half keep to the paper's threat model, which is
+    quicker to search. In the second, each starts from all that the first found.
+    """
+
+    def search(name: str, *searchers: PlannerParams) -> np.ndarray:
+        opponent = Opponent(planner, _as_attackers(*searchers))
+        found = evaluator.play(team, opponent, limits, restarts, f"{name} openings").report
+        return found[:, np.arange(POOL) % restarts]
+
+    orders = orders._replace(opening_rounds=OPENING_ROUNDS * orders.effort)
+    book = search("first", orders._replace(is_free=np.zeros_like(orders.is_free)), orders)
+    return search("second", orders._replace(book=book))
+
+
+def _as_attackers(*orders: PlannerParams) -> AttackerSet:
+    """One planner for each of `orders`, which have a row per seed."""
+    params = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *orders)
+    return AttackerSet(params, np.ones(params.effort.shape, bool))
+
+
+def _fit_wolfpack(
+    env: Env, policy: Policy, attack: Wolfpack, team: Any, key: Array, scale: Array, budget: Array
+) -> AttackerSet:
+    return Wall(attack, env, budget, scale).fit(innermost_params(policy, team), key)
+
+
+def _fitted(
+    evaluator: Evaluator,
+    team: Any,
+    attack: Attack,
+    fit: Callable[..., AttackerSet],
+    purpose: str,
+    amount: int,
+) -> AttackerSet:
+    """`fit(team, key, return scale, amount)` for each seed."""
+    env, spread = evaluator.env, evaluator.spread
+    _, program = evaluator.programs.setdefault(
+        (id(attack), "fit"), (attack, spread.jit(fit, (0, 0, 0, None)))
+    )
+    seen = np.zeros(len(evaluator.seeds)) if is_built_in(env) else evaluator.largest_returns(team)
+    scales = usable_scale(env.spec.return_scale, seen)
+    inputs = spread.place((team, seed_keys(evaluator.seeds, purpose), scales))
+    return spread.fetch(program(*inputs, np.int32(amount)))

@@ -1,0 +1,139 @@
+"""The shortest labels that keep different environments and teams apart."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from jromance.settings.presets import Values
+from jromance.settings.values import ENV_OPTIONS
+from jromance.storage.folder import Manifest, Subject
+from jromance.storage.identity import GameId
+from jromance.utils.code_digest import CODE
+
+# Runs that differ only in these are seeds of one method.
+INCIDENTAL = ("seeds", "first_seed", "init", "log")
+
+
+def env_labels(manifests: Sequence[Manifest]) -> list[str]:
+    """A game's name, and what it takes to tell it from the other games of that name."""
+    games = [one.game for one in manifests]
+    labels = [game.name for game in games]
+    for part in ("options", "spec", "hosts"):
+        facts = [getattr(game, part) for game in games]
+        # What only some of them say was None for the rest.
+        unset: dict[str, Values] = {label: {} for label in labels}
+        for label, own in zip(labels, facts, strict=True):
+            unset[label] |= dict.fromkeys(own)
+        facts = [unset[label] | own for label, own in zip(labels, facts, strict=True)]
+        labels = _told_apart(labels, labels, facts)
+    return labels
+
+
+def attack_labels(named: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """For each (digest, name that a folder gave it), one label for the digest, and none for two."""
+    names: dict[str, str] = {}
+    for digest, name in named:
+        names[digest] = min(names.get(digest, name), name, key=len)
+    uses = Counter(names.values())
+    return {
+        digest: name if uses[name] == 1 else f"{name} ({digest.removeprefix(CODE)[:6]})"
+        for digest, name in names.items()
+    }
+
+
+def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str]:
+    """For (environment, team, its digest, a folder that tested it): the method, and what it takes
+    to tell it from others in that environment."""
+    envs, subjects, digests, manifests = zip(*teams, strict=True)
+    names = [
+        _method(subject, manifest) for subject, manifest in zip(subjects, manifests, strict=True)
+    ]
+    # Whatever it is called, a team from outside is no seed of one of our methods.
+    ours = {name for name, subject in zip(names, subjects, strict=True) if subject.settings}
+    names = [
+        f"{name} (from outside)" if name in ours and not subject.settings else name
+        for name, subject in zip(names, subjects, strict=True)
+    ]
+    facts = [
+        {
+            name: value
+            for name, value in one.settings.items()
+            if name.partition(".")[0] not in INCIDENTAL and not name.startswith(ENV_OPTIONS)
+        }
+        | _trained_in(one.settings)
+        | one.facts
+        | ({"steps": one.steps} if one.steps is not None else {})
+        for one in subjects
+    ]
+    labels = _told_apart(names, list(zip(envs, names, strict=True)), facts)
+
+    def separated(labels: list[str], suffix: Callable[[int], str]) -> list[str]:
+        """Two teams can never be the same seed of one row."""
+        holders: dict[Any, set[str]] = {}
+        for env, label, digest, manifest in zip(envs, labels, digests, manifests, strict=True):
+            for seed in manifest.seeds:
+                holders.setdefault((env, label, seed), set()).add(digest)
+        clashes = {key[:2] for key, found in holders.items() if len(found) > 1}
+        return [
+            f"{label} ({suffix(place)})" if (envs[place], label) in clashes else label
+            for place, label in enumerate(labels)
+        ]
+
+    short = [hashlib.sha256(digest.encode()).hexdigest()[:6] for digest in digests]
+    labels = separated(
+        labels, lambda place: subjects[place].name if subjects[place].settings else short[place]
+    )
+    return separated(labels, short.__getitem__)
+
+
+def _trained_in(settings: Values) -> Values:
+    if not settings:
+        return {}
+    game = GameId.of(settings, {}, {})
+    limit = {"max_steps": settings.get(f"{ENV_OPTIONS}max_steps")} | game.options
+    return {"env": game.name} | {ENV_OPTIONS + name: value for name, value in limit.items()}
+
+
+def _method(subject: Subject, manifest: Manifest) -> str:
+    settings = subject.settings
+    name = (
+        f"against {settings['attack']}"
+        if "attack" in settings
+        else settings.get("method", subject.name)
+    )
+    if settings.get("harden.steps") == 0:
+        name = "pre-trained"
+    return f"{name}, defended" if manifest.defense else name
+
+
+def _told_apart(
+    names: Sequence[str], groups: Sequence[Hashable], facts: Sequence[Values]
+) -> list[str]:
+    """Each name, with enough facts to tell it from the rest of its group."""
+    labels = []
+    for name, group, own in zip(names, groups, facts, strict=True):
+        peers = [
+            other for other_group, other in zip(groups, facts, strict=True) if other_group == group
+        ]
+        # Where one of these differs, other differences mostly follow from it.
+        leading = [key for key in ("learner", "env", "preset") if key in own]
+        shown = _enough(own, [*leading, *own], peers)
+        labels.append(
+            f"{name} ({', '.join(_fact(key, own[key]) for key in shown)})" if shown else name
+        )
+    return labels
+
+
+def _enough(own: Values, keys: list[str], peers: list[Values]) -> list[str]:
+    """The first of `keys` that between them rule out every peer that differs."""
+    shown = []
+    for key in dict.fromkeys(keys):
+        alike = [other for other in peers if other.get(key, own[key]) == own[key]]
+        shown += [key] * (len(alike) < len(peers))
+        peers = alike
+    return shown
+
+
+def _fact(key: str, value: Any) -> str:
+    return str(value) if key in ("learner", "env") else f"{key} {value}"

@@ -1,0 +1,78 @@
+"""The team that `--init` starts from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jromance.loading.imported import Imported, load_team
+from jromance.loading.saved import Saved
+from jromance.settings.presets import Values
+from jromance.settings.schema import TrainSettings
+from jromance.settings.values import flatten
+from jromance.storage import checkpoints
+from jromance.storage.folder import MANIFEST, open_folder
+from jromance.utils.errors import InputError
+from jromance.utils.paths import PathLike, user_path
+
+NETWORK_SETTINGS = (
+    *("learner", "team.hidden_size", "team.mixer_size"),
+    *("team.hypernet_size", "team.qplex_heads"),
+)
+
+
+@dataclass(frozen=True)
+class Start:
+    saved: Saved | Imported
+    steps: int
+    digest: str | None
+
+    @classmethod
+    def load(cls, init: PathLike, out: PathLike | None) -> "Start":
+        """The team at `init`. If that has gone, a run that began from it stands in for it."""
+        if (
+            out is not None
+            and not user_path(init).exists()
+            and (user_path(out) / MANIFEST).exists()
+        ):
+            run = open_folder(out)
+            own = run.path if run.is_finished else checkpoints.latest(run.checkpoints)
+            if own and run.manifest.team_digest:
+                return cls(Saved.load(own), run.manifest.first_steps, run.manifest.team_digest)
+        saved = load_team(init)
+        return cls(saved, saved.steps, saved.team_digest)
+
+    def inherited(self, given: Values) -> Values:
+        """The settings that it brings: its networks and its seeds."""
+        names = {*NETWORK_SETTINGS, "team.last_action", "first_seed"}
+        if "first_seed" not in given:
+            names.add("seeds")
+        return {name: value for name, value in self.saved.values.items() if name in names}
+
+    def extra_steps(self, seeds: list[int]) -> dict[int, int]:
+        """Those behind each seed's team, as far as they were counted."""
+        counted, saved = self.saved.extra_steps, self.saved.seeds
+        return {seed: counted.get(saved[0] if len(saved) == 1 else seed, 0) for seed in seeds}
+
+    def require_networks(self, settings: TrainSettings) -> None:
+        saved, wanted = self.saved.values, flatten(settings.model_dump())
+        for name in NETWORK_SETTINGS:
+            if saved.get(name, wanted[name]) != wanted[name]:
+                raise InputError(
+                    f"the team in {self.saved.path} has {name} {saved[name]}, not {wanted[name]}"
+                )
+
+    def for_seeds(self, params: Any, seeds: list[int]) -> Any:
+        """Each seed starts from the team with its number, or all from the only one."""
+        saved = self.saved.seeds
+        if len(saved) == 1:
+            rows = np.zeros(len(seeds), int)
+        elif set(seeds) <= set(saved):
+            rows = np.searchsorted(saved, seeds)
+        else:
+            raise InputError(
+                f"{self.saved.path} has seeds {saved[0]} to {saved[-1]}, so seed "
+                f"{min(set(seeds) - set(saved))} has no team to start from"
+            )
+        return jax.tree.map(lambda leaf: leaf[rows], params)

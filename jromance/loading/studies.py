@@ -1,0 +1,195 @@
+"""Reading run folders into studies, one for each environment."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import pandas as pd
+
+from jromance.analysis.order import by_number
+from jromance.analysis.study import Study
+from jromance.analysis.terminal import warning_lines
+from jromance.analysis.worst import LIMITS, ball_text, comparable, score_name
+from jromance.loading.attacks import LEARNED, NAMES
+from jromance.loading.labels import attack_labels, env_labels, team_labels
+from jromance.loading.saved import PLAY_EXTRA_STEPS, Saved
+from jromance.storage import metrics, migrations
+from jromance.storage.folder import RunFolder, Subject
+from jromance.storage.results import EPISODE_KINDS, EPISODES, FRESH, Run
+from jromance.utils.paths import as_text
+
+RESULT_COLUMNS = (
+    *("attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"),
+    *("max_forced", "max_norm", "max_attacked_steps", "search_steps", "converged"),
+    *("strongest_win_rate", "strongest_return", "norm", "victims", "threat", "effort", "suite"),
+    *("trained_against", "made_in_simulator", "purpose"),
+)
+EPISODE_COLUMNS = tuple(EPISODE_KINDS)[1:]
+BREAKING_COLUMNS = (
+    "threat",
+    "limit",
+    "seed",
+    "value",
+    "low",
+    "high",
+    "attack",
+    "measure",
+    "norm",
+    "victims",
+)
+ATTACKER_COLUMNS = ("kind", "seed", "place", "mean_return", "behaviour")
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    folder: RunFolder
+    subject: Subject
+    team_digest: str
+    env: str = ""
+    method: str = ""
+
+    @property
+    def name(self) -> str:
+        return as_text(self.folder.path)
+
+    @functools.cached_property
+    def attack_ids(self) -> dict[str, str]:
+        """By the name in its rows, the digest of each attack that is not built in."""
+        manifest = self.folder.manifest
+        if manifest.format_version > 2:
+            return manifest.attack_ids
+        names = dict.fromkeys(row["attack"] for row in Run.of(self.folder).results)
+        others = [name for name in names if name not in NAMES and not LEARNED.fullmatch(name)]
+        return migrations.attack_ids(manifest.attacks, others)
+
+    @property
+    def fresh(self) -> str:
+        """What this audit's attackers on actions are called beside others'."""
+        generator = self.folder.manifest.settings.get("generator", "ega")
+        return "fresh" if generator == "ega" else f"fresh-{generator}"
+
+
+def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
+    teams = {folder.path: _trained(folder) for folder in folders if folder.manifest.kind == "train"}
+    known = {source.team_digest: source.subject for source in teams.values()}
+    sources = []
+    for folder in folders:
+        manifest = folder.manifest
+        digest = f"{manifest.team_digest}{manifest.defense}"
+        # A team has one name, wherever it lay. An audit of format 1 knows it by the digest alone.
+        subject = manifest.subject or Subject(name=as_text(folder.path.resolve().name))
+        sources.append(
+            teams.get(folder.path) or Source(folder, known.setdefault(digest, subject), digest)
+        )
+    envs = env_labels([source.folder.manifest for source in sources])
+    methods = team_labels(
+        [
+            (env, one.subject, one.team_digest, one.folder.manifest)
+            for env, one in zip(envs, sources, strict=True)
+        ]
+    )
+    return [
+        dataclasses.replace(source, env=env, method=method)
+        for source, env, method in zip(sources, envs, methods, strict=True)
+    ]
+
+
+def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
+    methods = by_number(source.method for source in sources)
+    for env in by_number(source.env for source in sources):
+        own = sorted(
+            (one for one in sources if one.env == env), key=lambda one: methods.index(one.method)
+        )
+        labels = attack_labels(
+            [(digest, name) for one in own for name, digest in one.attack_ids.items()]
+        )
+        frames = [_frames(source, labels) for source in own]
+        joined = {name: _joined(one[name] for one in frames) for name in frames[0]}
+        results, sweep = (_one_per_cell(joined.pop(name)) for name in ("results", "sweep"))
+        # A copy of a run is no further seed, and of two searches one curve is drawn.
+        curve = joined["metrics"].groupby(["method", "seed", "stage", "attack"], dropna=False).run
+        points = joined["metrics"][curve.transform("first") == joined["metrics"].run]
+        extra = points.groupby(["method", "stage", "attack", "steps"], dropna=False).extra_steps
+        joined["metrics"] = points.assign(steps=points.steps + extra.transform("mean").fillna(0))
+        spec = own[0].folder.manifest.env_spec
+        yield Study(env, spec["can_win"], spec["max_steps"], results, sweep, **joined)
+
+
+def _trained(folder: RunFolder) -> Source:
+    saved = Saved.of(folder, folder.result)
+    return Source(folder, saved.subject, saved.team_digest)
+
+
+def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
+    """`attacks` labels them by digest."""
+    run, kind, subject = Run.of(source.folder), source.folder.manifest.kind, source.subject
+    episodes = run.episodes if (run.path / EPISODES).exists() else pd.DataFrame()
+    points = pd.DataFrame(columns=metrics.COLUMNS) if kind == "evaluation" else run.metrics
+    frames = {
+        "results": _final(pd.DataFrame(run.results), RESULT_COLUMNS),
+        "sweep": _final(pd.DataFrame(run.sweep), RESULT_COLUMNS),
+        "probes": _final(pd.DataFrame(run.table("probes")), RESULT_COLUMNS),
+        "breaking": pd.DataFrame(run.breaking, columns=BREAKING_COLUMNS),
+        "warnings": pd.DataFrame(
+            {
+                "attack": None,
+                "message": warning_lines(run.results, run.warnings) if kind == "audit" else [],
+            }
+        ),
+        "episodes": _final(episodes, EPISODE_COLUMNS),
+        "metrics": points.astype({"seed": int, "steps": int, "extra_steps": float}),
+        "skipped": pd.DataFrame(run.table("skipped"), columns=["attack", "reason"]),
+        "attackers": pd.DataFrame(run.table("attackers"), columns=ATTACKER_COLUMNS),
+    }
+    searches = {"search": "fresh", "search-obs": FRESH["observations"]}
+    frames["metrics"]["attack"] = frames["metrics"].stage.map(searches)
+    frames["attackers"]["attack"] = "own" if kind == "train" else "fresh"
+    renamed = {name: attacks[digest] for name, digest in source.attack_ids.items()}
+    renamed["fresh"] = source.fresh
+    for name, frame in frames.items():
+        attack = frame.attack.map(lambda name: renamed.get(name, name)).astype(object)
+        frames[name] = frame.assign(attack=attack, method=source.method, run=source.name)
+    ball = ball_text(*(source.folder.manifest.settings.get(name) for name in ("norm", "victims")))
+    frames["episodes"].loc[frames["episodes"].radius.notna(), "attack"] += ball
+    for name in ("results", "sweep", "probes"):
+        rows = comparable(frames[name])
+        extra = rows.seed.map(subject.extra_steps).astype(float)
+        frames[name] = rows.assign(
+            steps=extra.fillna(0) + (math.nan if subject.steps is None else subject.steps),
+            is_undercounted=extra.isna() & (subject.settings.get("method") in PLAY_EXTRA_STEPS),
+            is_audit=kind == "audit",
+        )
+    return frames
+
+
+def _final(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Without the rows of a team before its hardening."""
+    rows = (rows[rows.team != "before"] if "team" in rows else rows).reindex(columns=columns)
+    numbers = {
+        *LIMITS,
+        "win_rate",
+        "max_forced",
+        "max_attacked_steps",
+        "search_steps",
+        "effort",
+    } & set(columns)
+    return rows.astype(dict.fromkeys(numbers, float) | {"seed": int, "attack": object})
+
+
+def _joined(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    frames = list(frames)
+    return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+
+
+def _one_per_cell(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of two tests of a cell, the longer counts. Of two searches, the one that did more harm."""
+    cell = ["method", "attack", *LIMITS, "seed"]
+    rows = rows.assign(is_audit=rows.groupby(cell, dropna=False).is_audit.transform("any"))
+    is_search = rows.converged.notna() | rows.effort.notna() | rows.attack.str.match(r"pgd($| \()")
+    precedence = rows.assign(episodes=-rows.episodes.mask(is_search, 0))
+    kept = precedence.sort_values(["episodes", score_name(rows)], kind="stable").drop_duplicates(
+        cell
+    )
+    first_seen = rows.groupby(cell, sort=False, dropna=False).ngroup()
+    return rows.loc[first_seen[kept.index].sort_values().index]

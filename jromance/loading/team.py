@@ -1,0 +1,145 @@
+"""A finished team, ready to play: a run, a PyMARL checkpoint or a user's policy."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jromance.evaluation.evaluator import Limits, Opponent
+from jromance.learners.team import AnyTeam, Team
+from jromance.loading.attacks import AttackFinder, met_in_training
+from jromance.loading.environments import MadeEnv
+from jromance.loading.imported import Imported, load_team
+from jromance.loading.saved import Saved
+from jromance.loading.user_code import OwnPolicy
+from jromance.settings.presets import Values
+from jromance.settings.schema import AttackedSettings, Kind
+from jromance.settings.values import replaced
+from jromance.storage.folder import Subject
+from jromance.utils.code_digest import code_digest
+from jromance.utils.errors import InputError
+from jromance.utils.paths import is_import_name, user_path
+from jromance_envs import Env
+
+LIMITS: dict[Kind, tuple[str, ...]] = {
+    "actions": ("budget",),
+    "observations": ("radius", "norm", "victims"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadedTeam:
+    source: Saved | Imported | OwnPolicy
+    given: Values
+    made: MadeEnv
+    team: AnyTeam
+    params: Any
+    """A row per seed."""
+
+    @classmethod
+    def load(cls, team: Any, given: Values) -> "LoadedTeam":
+        is_path = isinstance(team, os.PathLike) or (
+            isinstance(team, str) and not is_import_name(team)
+        )
+        source = load_team(team) if is_path else OwnPolicy(team)
+        if isinstance(source, OwnPolicy):
+            source.require_policy()
+        made = source.make_env(given)
+        networks, params = source.team(made.env)
+        if "last_action" in given:
+            if not isinstance(networks, Team):
+                raise InputError("last_action has no effect on a policy, which is shown both")
+            told = {"last_action": given["last_action"].strip().lower()}
+            networks = dataclasses.replace(networks, settings=replaced(networks.settings, told))
+        return cls(source, given, made, networks, params)
+
+    @property
+    def env(self) -> Env:
+        return self.made.env
+
+    @property
+    def env_name(self) -> str:
+        return self.made.values["env"]
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.source.seeds
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Of what plays. The same weights make another team if their inputs differ."""
+        if isinstance(self.source, OwnPolicy):
+            return code_digest(self.team.policy)
+        weights = self.source.team_digest
+        return (
+            hashlib.sha256(f"{weights}{self._told}".encode()).hexdigest() if self._told else weights
+        )
+
+    @property
+    def subject(self) -> Subject:
+        subject = self.source.subject
+        if self._told and isinstance(self.source, Saved):
+            subject.settings = subject.settings | {"team.last_action": self._told}
+        elif self._told:
+            subject.name += f" (last action {self._told})"
+        return subject
+
+    @property
+    def usual_limits(self) -> Limits:
+        return self.source.limits(self.made.game.name)
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """The attacks that a user means: those whose limit was given, or else the team's own."""
+        own: Kind = "observations" if self.source.on_observations else "actions"
+        return [kind for kind, limits in LIMITS.items() if self.given.keys() & limits] or [own]
+
+    @functools.cached_property
+    def finder(self) -> AttackFinder:
+        familiar = met_in_training(self.subject.settings)
+        return AttackFinder(self.made, self.team, self.kinds, self.digest, familiar)
+
+    def own_attackers(self, kinds: Sequence[Kind]) -> dict[str, Opponent]:
+        """Those of these `kinds` that were saved with the team."""
+        if not isinstance(source := self.source, Saved):
+            return {}
+        saved = [kind for kind in source.kinds if kind in kinds]
+        return {"own": source.opponent(self.env, source.team_digest, saved[0])} if saved else {}
+
+    def limits(self, settings: AttackedSettings, opponents: dict[str, Opponent]) -> Limits:
+        chosen = settings.model_dump(include=set(Limits._fields), exclude_none=True)
+        used = [
+            name
+            for names in LIMITS.values()
+            for name in names
+            if any(getattr(one.attack, f"uses_{names[0]}") for one in opponents.values())
+        ]
+        if chosen and used and chosen.keys().isdisjoint(used):
+            raise InputError(
+                f"{min(chosen)} has no effect on these attacks; did you mean {used[0]}?"
+            )
+        return self.usual_limits._replace(**chosen)
+
+    def output_folder(self, name: str, out: Any) -> Path:
+        """`out`, or else `name` inside the team's folder."""
+        if out is not None:
+            return user_path(out)
+        if isinstance(self.source, OwnPolicy):
+            raise InputError(f"{self.source.path} has no folder; give --out")
+        if isinstance(self.source, Saved) and not self.source.folder.is_finished:
+            raise InputError(
+                f"{self.source.path} is unfinished, so its team will change; give --out"
+            )
+        return self.source.path / name
+
+    @property
+    def _told(self) -> str | None:
+        """The last action that agents are told, unless it is the usual one for such a team."""
+        if not isinstance(self.team, Team):
+            return None
+        is_run = isinstance(self.source, Saved)
+        usual = self.source.values["team.last_action"] if is_run else "executed"  # type: ignore[union-attr]
+        return told if (told := self.team.settings.last_action) != usual else None

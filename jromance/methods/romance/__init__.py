@@ -1,0 +1,1 @@
+"""ROMANCE, and the baselines that share its attackers."""

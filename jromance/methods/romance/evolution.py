@@ -1,0 +1,131 @@
+"""ROMANCE's evolution of attackers (Algorithm 1): a population drawn from an archive."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.learned import features
+from jromance.methods.base import AttackerSet
+from jromance.methods.romance.archive import Archive
+from jromance.methods.romance.diversity import distances
+from jromance.methods.romance.population import Population, PopulationState
+from jromance.rollout import Rollout, RolloutParams, RolloutState
+from jromance.settings.attackers import ArchiveSettings
+from jromance.utils.types import Metrics
+
+NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
+
+
+class Trial(NamedTuple):
+    """What one episode shows of an attacker."""
+
+    discounted_return: Array
+    discount: Array
+    points: Array
+    attacks: Array
+    steps: Array
+
+
+@dataclass(frozen=True)
+class Romance(Population):
+    archive_settings: ArchiveSettings
+    rollout: Rollout
+    """Where attackers are measured: against the greedy team."""
+    budget: int
+    largest_budget: int
+    """Of the runs that share the program. It sizes the store of attack points."""
+
+    def init(self, key: Array) -> PopulationState:
+        state = super().init(key)
+        return state._replace(archive=Archive.empty(state.trainees, self.archive_settings.size))
+
+    def select(self, state: PopulationState, key: Array, progress: Array) -> PopulationState:
+        settings, archive = self.archive_settings, _archive(state)
+        draw_key, chance_key, newcomer_key = jax.random.split(key, 3)
+        drawn = archive.select(draw_key, self.size, settings.selection_temperature)
+        chance = _between(
+            settings.newcomers_start, settings.newcomers_end, progress / NEWCOMER_SPAN
+        )
+        is_newcomer = jax.random.bernoulli(chance_key, chance, (self.size,))
+        is_newcomer = (is_newcomer & self.is_learning(progress)) | ~archive.occupied.any()
+        choose = jax.vmap(jnp.where)
+        trainees = jax.tree.map(
+            lambda new, old: choose(is_newcomer, new, old), self.newcomers(newcomer_key), drawn
+        )
+        return state._replace(trainees=trainees)
+
+    def conclude(
+        self, state: PopulationState, team: Any, key: Array, progress: Array
+    ) -> tuple[PopulationState, Metrics]:
+        settings, archive = self.archive_settings, _archive(state)
+        measure_key, toss_key = jax.random.split(key)
+        # The team has changed, so the members are measured again along with the candidates.
+        quality, gaps, steps = self.measure(
+            archive.joined(state.trainees).params, team, measure_key
+        )
+        threshold = _between(settings.threshold_start, settings.threshold_end, progress)
+        archive = jax.lax.cond(
+            self.is_learning(progress),
+            lambda: archive.update(state.trainees, quality, gaps, threshold, toss_key),
+            lambda: archive._replace(quality=quality[: settings.size]),
+        )
+        metrics = {
+            "extra_steps": steps,
+            "archive_size": archive.occupied.sum(),
+            "archive_quality": archive.quality.mean(where=archive.occupied),
+        }
+        return state._replace(archive=archive), metrics
+
+    def attacker_set(self, state: PopulationState) -> AttackerSet:
+        return AttackerSet(_archive(state).members.params, _archive(state).occupied)
+
+    def leaders(self, state: PopulationState) -> AttackerSet:
+        """The best by quality: barely trained members would flatter the team."""
+        archive = _archive(state)
+        is_better = archive.occupied[None] & (archive.quality[None] > archive.quality[:, None])
+        is_leader = archive.occupied & (is_better.sum(1) < self.settings.keep)
+        return AttackerSet(archive.members.params, is_leader)
+
+    def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array, Array]:
+        """Each attacker's quality (Eq. 7), each pair's distance (Eq. 8), and the steps it took."""
+        most_points = max(1, min(self.largest_budget, self.rollout.env.spec.max_steps))
+        slots = jnp.arange(most_points)
+
+        def tally(trial: Trial, old: RolloutState, new: RolloutState) -> Trial:
+            before, after = old.frame, new.frame
+            slot = (slots == trial.attacks) & (after.forced > 0)
+            return Trial(
+                trial.discounted_return + trial.discount * self.reward(after),
+                trial.discount * self.returns.discount,
+                jnp.where(slot[:, None], features(before.scene)[None], trial.points),
+                trial.attacks + after.forced,
+                trial.steps + 1,
+            )
+
+        def try_out(attacker: Any, key: Array) -> Trial:
+            points = jnp.zeros((most_points, self.feature_size))
+            trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0), jnp.int32(0))
+            sides = RolloutParams(team, attacker, jnp.int32(self.budget))
+            return self.rollout.play_episode(sides, key, tally, trial)
+
+        # All attackers meet the same episodes, so that luck does not rank them.
+        keys = jax.random.split(key, self.archive_settings.episodes)
+        trials = jax.vmap(jax.vmap(try_out, (None, 0)), (0, None))(attackers, keys)
+        count = len(trials.attacks)
+        points = trials.points.reshape(count, -1, self.feature_size)
+        is_point = (slots[None, None] < trials.attacks[..., None]).reshape(count, -1)
+        values = jax.vmap(self.attack.values, (0, None))(attackers, points)
+        gaps = distances(self.attack.log_policy(values), is_point)
+        return trials.discounted_return.mean(1), gaps, trials.steps.sum()
+
+
+def _archive(state: PopulationState) -> Archive:
+    assert state.archive is not None
+    return state.archive
+
+
+def _between(start: float, end: float, share: Array) -> Array:
+    return start + (end - start) * jnp.minimum(share, 1)

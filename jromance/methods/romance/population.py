@@ -1,0 +1,168 @@
+"""Attackers that learn as one batch: RARL with one of them, RAP with several."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jromance.attacks.base import REFERENCE_RETURN
+from jromance.attacks.learned import LearnedAttack, features
+from jromance.learners.base import Clock
+from jromance.learners.optimizer import Optimizer, TrainState, due
+from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
+from jromance.learners.returns import Returns
+from jromance.methods.base import AttackerSet, Method
+from jromance.methods.romance.archive import Archive
+from jromance.methods.romance.diversity import diversity
+from jromance.networks.policy import values_of
+from jromance.rollout import Frame, Outcomes, Windows
+from jromance.settings.attackers import AttackerSettings
+from jromance.utils.types import Metrics
+
+DIVERSITY_POINTS = 128
+
+
+class Experience(NamedTuple):
+    """What an attacker learns from: [time, windows, ...], with rewards of its own."""
+
+    features: Array
+    has_budget: Array
+    last_choice: Array
+    was_forced: Array
+    outcomes: Outcomes
+
+
+class PopulationState(NamedTuple):
+    """Trainees and replays have a row per attacker."""
+
+    trainees: TrainState
+    replays: ReplayBuffer
+    archive: Archive | None = None
+
+
+@dataclass(frozen=True)
+class Population(Method):
+    attack: LearnedAttack
+    settings: AttackerSettings
+    returns: Returns
+    return_scale: Array | float
+    frames: Any
+    """The shapes of one window's frames: [time, ...]."""
+
+    @property
+    def size(self) -> int:
+        return self.settings.population
+
+    @functools.cached_property
+    def test_attack(self) -> LearnedAttack:
+        return LearnedAttack.for_testing(self.attack.num_agents, self.settings)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return Optimizer(self.settings.optimizer, self.settings.max_grad_norm)
+
+    @property
+    def feature_size(self) -> int:
+        return jax.eval_shape(self.experience, self.frames).features.shape[-1]
+
+    def init(self, key: Array) -> PopulationState:
+        window = jax.eval_shape(self.experience, self.frames)
+        batch = jax.tree.map(
+            lambda leaf: jnp.zeros((self.size, 1, *leaf.shape), leaf.dtype), window
+        )
+        replays = jax.vmap(lambda one: ReplayBuffer.empty(one, self.settings.replay_windows))(batch)
+        return PopulationState(self.newcomers(key), replays)
+
+    def newcomers(self, key: Array) -> TrainState:
+        def newcomer(key: Array) -> TrainState:
+            return self.optimizer.init(self.attack.init_params(key, self.feature_size))
+
+        return jax.vmap(newcomer)(jax.random.split(key, self.size))
+
+    def attackers(self, state: PopulationState, clock: Clock) -> Any:
+        return state.trainees.params
+
+    def attacker_set(self, state: PopulationState) -> AttackerSet:
+        return self.learners(state)
+
+    def learners(self, state: PopulationState) -> AttackerSet:
+        return AttackerSet(state.trainees.params, jnp.ones(self.size, bool))
+
+    def is_learning(self, progress: Array) -> Array:
+        return progress < self.settings.learning_share
+
+    def reward(self, frame: Frame) -> Array:
+        return -frame.timestep.reward * (REFERENCE_RETURN / self.return_scale)
+
+    def experience(self, frames: Frame) -> Experience:
+        return Experience(
+            features=features(frames.scene),
+            has_budget=frames.budget_left > 0,
+            last_choice=frames.attack_carry,
+            was_forced=frames.forced > 0,
+            outcomes=frames.outcomes._replace(reward=self.reward(frames)),
+        )
+
+    def remember(self, state: PopulationState, windows: Windows, clock: Clock) -> PopulationState:
+        batches = jax.tree.map(
+            lambda leaf: jnp.moveaxis(leaf, 0, 2), self.experience(windows.frames)
+        )
+        return state._replace(replays=jax.vmap(ReplayBuffer.add)(state.replays, batches))
+
+    def improve(
+        self, state: PopulationState, key: Array, clock: Clock
+    ) -> tuple[PopulationState, Metrics]:
+        settings = self.settings
+        # Attackers that have stopped learning are still measured.
+        learning_rate = settings.learning_rate * self.is_learning(clock.progress)
+
+        def sample(replay: ReplayBuffer, key: Array) -> Experience:
+            return swap_leading_axes(replay.sample(key, settings.batch_windows))
+
+        def step(trainee: TrainState, grads: Any) -> TrainState:
+            trainee = self.optimizer.step(trainee, grads, learning_rate)
+            return trainee.move_target(settings.target_rate)
+
+        def update(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+            trainees, totals = carry
+            keys = jax.random.split(jax.random.fold_in(key, index), self.size + 1)
+            batches = jax.vmap(sample)(state.replays, keys[1:])
+            grads, terms = jax.grad(self.loss, has_aux=True)(
+                trainees.params, trainees.target_params, batches, keys[0]
+            )
+            return jax.vmap(step)(trainees, grads), totals + jnp.stack(terms) / settings.updates
+
+        updates = due(settings.updates, clock.attacker_turn) * clock.is_attackers
+        trainees, means = jax.lax.fori_loop(0, updates, update, (state.trainees, jnp.zeros(2)))
+        return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
+
+    def loss(
+        self, params: Any, target_params: Any, batches: Experience, key: Array
+    ) -> tuple[Array, tuple[Array, Array]]:
+        """Eq. 6, and its two terms."""
+        value_loss = jax.vmap(self.value_loss)(params, target_params, batches).mean()
+        points, is_point = sample_attack_points(batches, key)
+        values = jax.vmap(self.attack.values, (0, None))(params, points)
+        spread = diversity(self.attack.log_policy(values), is_point)
+        return value_loss - self.settings.diversity_weight * spread, (value_loss, spread)
+
+    def value_loss(self, params: Any, target_params: Any, batch: Experience) -> Array:
+        """Eq. 3 for one attacker."""
+        choices = jnp.roll(batch.last_choice, -1, axis=0)
+        predictions = values_of(self.attack.values(params, batch.features), choices)[:-1]
+        target_values = self.attack.values(target_params, batch.features)
+        soft_values = self.attack.soft_value(target_values, batch.has_budget)
+        baselines = values_of(target_values, choices)
+        return self.returns.loss(batch.outcomes, predictions, soft_values, baselines)
+
+
+def sample_attack_points(batches: Experience, key: Array) -> tuple[Array, Array]:
+    """States at which anyone attacked, and a mask for when there are too few of them."""
+    states = batches.features[:, :-1].reshape(-1, batches.features.shape[-1])
+    attacked = batches.was_forced[:, 1:].ravel()
+    ranks = attacked + jax.random.uniform(key, attacked.shape)
+    _, rows = jax.lax.top_k(ranks, min(DIVERSITY_POINTS, len(ranks)))
+    return states[rows], attacked[rows]

@@ -1,0 +1,1 @@
+"""ROMAO's attacker on observations, and its pool."""

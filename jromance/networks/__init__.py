@@ -1,0 +1,1 @@
+"""The team's networks, and the policy interface."""

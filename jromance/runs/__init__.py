@@ -1,1 +1,0 @@
-"""Runs: driving stages, and everything that is kept on disk."""

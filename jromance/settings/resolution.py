@@ -1,0 +1,245 @@
+"""Layering presets under users' values, and the rules that span several settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from jromance.settings.presets import Values, preset_values
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.settings.stages import HardenSettings, SearchSettings
+from jromance.settings.values import ENV_OPTIONS, fields, flatten, known_to, read_toml, validate
+from jromance.utils.errors import InputError
+from jromance.utils.paths import PathLike
+
+RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
+
+# A starting team would otherwise bring its own.
+KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
+# Other settings' defaults depend on these.
+CHOICES = ("env", "preset", "method", "generator", "attack_kind", "in_simulator")
+OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
+UPDATES_BY_STAGE = {
+    "pretrain": ("pretrain.updates",),
+    "harden": ("harden.updates", "attacker.updates", *OBSERVATION_UPDATES),
+    "search": ("attacker.updates",),
+    "obs_search": OBSERVATION_UPDATES,
+}
+# From a run's own file: the first is optional, and earlier formats lacked the others.
+MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
+MAY_BE_ABSENT |= {
+    "norm",
+    "victims",
+    "minutes",
+    "max_effort",
+    "in_simulator",
+    "log.planner_episodes",
+}
+FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
+FOR_OBSERVATIONS = ("obs_attacker", "hyar", "log.map_updates")
+UNUSED_BY_METHOD = {
+    # A vanilla run keeps both limits, as the defaults for its tests.
+    "vanilla": (*FOR_ACTIONS, *FOR_OBSERVATIONS),
+    "random": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
+    "rarl": (
+        *("archive", "attacker.population", "attacker.diversity_weight", "attacker.keep"),
+        *("radius", *FOR_OBSERVATIONS),
+    ),
+    "rap": ("archive", "attacker.diversity_weight", "radius", *FOR_OBSERVATIONS),
+    "romance": ("radius", *FOR_OBSERVATIONS),
+    "wall": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
+    "random-obs": ("budget", *FOR_ACTIONS, *FOR_OBSERVATIONS),
+    "one-agent": (
+        *("budget", *FOR_ACTIONS, "hyar", "log.map_updates"),
+        *("obs_attacker.pool_size", "obs_attacker.keep"),
+    ),
+    "romao": ("budget", *FOR_ACTIONS),
+    "fixed": ("attacker", "archive", *FOR_OBSERVATIONS),
+}
+UNUSED_BY_AUDITS = (
+    "obs_attacker.pool_noise",
+    "obs_attacker.shares_turns",
+    "log.attack",
+    "log.map_updates",
+)
+LEARNING_SECTIONS = (
+    "generator",
+    "search",
+    "obs_search",
+    "attacker",
+    "archive",
+    "obs_attacker",
+    "hyar",
+)
+UNUSED_BY_KIND = {
+    "both": (),
+    "actions": ("radius", "obs_search", *FOR_OBSERVATIONS),
+    "observations": ("budget", "search", "generator", *FOR_ACTIONS),
+}
+UNUSED_BY_GENERATOR = {
+    "ega": (),
+    "ega-no-prior": ("attacker.attack_prior",),
+    "pba": ("archive", "attacker.diversity_weight"),
+    "ata": ("archive", "attacker.diversity_weight", "attacker.population"),
+    "random": ("archive", "attacker", "search"),
+}
+UNUSED_BY_LEARNER = {
+    "qmix": ("team.qplex_heads",),
+    "vdn": (
+        "team.qplex_heads",
+        "team.mixer_size",
+        "team.hypernet_size",
+        "harden.mixer_sees_budget",
+    ),
+    "qplex": ("team.mixer_size",),
+}
+
+
+def read_given(
+    model: type[RunSettings], config: PathLike | None, overrides: Mapping[str, Any]
+) -> Values:
+    """A settings file's values, under those given directly."""
+    from_file, direct = flatten(read_toml(config)) if config is not None else {}, flatten(overrides)
+    if direct and _is_complete(model, from_file):
+        # A run's own file spells out every default. Only its departures were anyone's choice;
+        # the rest must be free to follow another preset, environment, method or learner.
+        choices = {name: from_file[name] for name in CHOICES if name in from_file}
+        games = {name: one for name, one in from_file.items() if name.endswith(".envs")}
+        usual = flatten(validate(model, _preset(model, choices | games)).model_dump())
+        same_env = direct.get("env", choices["env"]) == choices["env"]
+        from_file = {
+            name: value
+            for name, value in from_file.items()
+            if (name in KEPT_AS_SAVED or value != usual.get(name))
+            and (same_env or not name.startswith(ENV_OPTIONS))
+        }
+    return _implied(from_file | direct)
+
+
+def resolve(model: type[RunSettingsT], given: Values, inherited: Values) -> RunSettingsT:
+    """Defaults, then the preset, then what a starting team brings, then the user's values."""
+    settings = validate(model, _preset(model, inherited | given) | inherited | given)
+    for name in given:
+        if reason := _why_unused(settings, name):
+            raise InputError(f"{name} has no effect {reason}")
+    for breach in _breaches(settings):
+        raise InputError(breach)
+    return settings
+
+
+def in_effect(settings: RunSettings) -> Values:
+    """Every setting that the run uses, in a form that `resolve` accepts."""
+    values = flatten(settings.model_dump())
+    return {name: value for name, value in values.items() if not _why_unused(settings, name)}
+
+
+def usable(model: type[RunSettings], given: Values) -> Values:
+    """`given`, without what the chosen method or learner would ignore."""
+    settings = validate(model, given)
+    return {name: value for name, value in given.items() if not _why_unused(settings, name)}
+
+
+def _is_complete(model: type[RunSettings], from_file: Values) -> bool:
+    """Whether the file names every setting, as one that a run wrote does."""
+    values = _implied(from_file)
+    return values.keys() >= in_effect(validate(model, values)).keys() - MAY_BE_ABSENT
+
+
+def _implied(given: Values) -> Values:
+    """`given`, with the settings that follow from it."""
+    if "attack" in given:
+        return {"method": "fixed"} | given
+    kind = str(given.get("kind", "both")).strip().lower()
+    search = {name: value for name, value in given.items() if name.startswith("search.")}
+    if kind == "actions" or not search:
+        return given
+    known = (
+        dict(fields(AuditSettings))
+        if kind == "observations"
+        else ("search.steps", "search.patience")
+    )
+    copied = {f"obs_{name}": value for name, value in search.items() if name in known}
+    if kind == "observations":
+        given = {name: value for name, value in given.items() if f"obs_{name}" not in copied}
+    return given | copied | given
+
+
+def _preset(model: type[RunSettings], values: Values) -> Values:
+    """The preset's values. Its updates follow the games, so that each step is replayed as often."""
+    chosen = validate(model, values)
+    preset = known_to(model, preset_values(chosen))
+    usual = flatten(validate(model, preset).model_dump())
+    for stage, updates in UPDATES_BY_STAGE.items():
+        if f"{stage}.envs" in values:
+            games, usual_games = getattr(chosen, stage).envs, usual[f"{stage}.envs"]
+            preset |= {name: usual[name] * games / usual_games for name in updates}
+            if (every := f"{stage}.target_every") in usual:
+                preset[every] = usual[every] * usual_games / games
+    return preset
+
+
+def _why_unused(settings: RunSettings, name: str) -> str | None:
+    name = "radius" if name in ("norm", "victims") else name
+    section = name.partition(".")[0]
+    if not isinstance(settings, TrainSettings):
+        if name in UNUSED_BY_AUDITS:
+            return "in an audit"
+        if settings.preset == "quick" and section in LEARNING_SECTIONS:
+            return "in a quick audit, which trains no attackers"
+        return _why_unused_by(settings, name, kind=UNUSED_BY_KIND, generator=UNUSED_BY_GENERATOR)
+    if name == "attack" and settings.method != "fixed":
+        return f"with method {settings.method}; remove it, or choose fixed"
+    if section == "pretrain" and settings.init is not None:
+        return (
+            f"with init, which skips pre-training; did you mean {name.replace(section, 'harden')}?"
+        )
+    is_stage_setting = section in ("pretrain", "harden") and name != f"{section}.steps"
+    if is_stage_setting and getattr(settings, section).steps == 0:
+        return f"while {section}.steps is 0"
+    return _why_unused_by(settings, name, method=UNUSED_BY_METHOD, learner=UNUSED_BY_LEARNER)
+
+
+def _why_unused_by(settings: RunSettings, name: str, **tables: Mapping[str, Any]) -> str | None:
+    section = name.partition(".")[0]
+    for kind, table in tables.items():
+        users = [choice for choice, unused in table.items() if not {name, section} & set(unused)]
+        if (choice := getattr(settings, kind)) in table.keys() - users:
+            return f"with {kind} {choice}; remove it, or choose {' or '.join(users)}"
+    return None
+
+
+def _breaches(settings: RunSettings) -> Iterator[str]:
+    if isinstance(settings, AuditSettings):
+        for kind, method in settings.methods.items():
+            name = "search" if kind == "actions" else "obs_search"
+            yield from _attacker_breaches(settings, method, name, settings.search_for(kind))
+    elif isinstance(settings, TrainSettings):
+        if settings.method == "fixed" and settings.attack is None:
+            yield "method fixed needs the attack to train against: give --attack"
+        for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
+            if stage.replay_windows < stage.envs:
+                yield f"{name}.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
+        if settings.harden.steps == 0:
+            if settings.method != "vanilla":
+                yield f"harden.steps is 0, so {settings.method} would never run; use method vanilla"
+            if settings.init is not None or settings.pretrain.steps == 0:
+                yield "harden.steps is 0 and there is no pre-training, so nothing would be trained"
+        yield from _attacker_breaches(settings, settings.method, "harden", settings.harden)
+
+
+def _attacker_breaches(
+    settings: RunSettings, method: str, name: str, stage: HardenSettings | SearchSettings
+) -> Iterator[str]:
+    if method in ("one-agent", "romao") and settings.obs_attacker.replay_windows < stage.envs:
+        yield f"obs_attacker.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
+    if method == "romao" and settings.hyar.warm_up_turns > stage.attacker_turns:
+        yield f"hyar.warm_up_turns must fit in {name}.attacker_turns, {stage.attacker_turns}"
+    if method not in ("rarl", "rap", "romance"):
+        return
+    population = 1 if method == "rarl" else settings.attacker.population
+    share, left_over = divmod(stage.envs, population)
+    if left_over:
+        yield (
+            f"{population} attackers cannot share {stage.envs} games equally; "
+            f"set {name}.envs to {(share + 1) * population}"
+        )
+    if settings.attacker.replay_windows < share:
+        yield f"attacker.replay_windows must hold an attacker's turn: at least {share}"

@@ -1,0 +1,1 @@
+"""Run folders, and other projects' file formats."""

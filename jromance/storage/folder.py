@@ -1,0 +1,238 @@
+"""The run folder: its manifest, its lock, and writing without ever leaving half a file."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+import tomli_w
+from pydantic import BaseModel, Field
+
+from jromance.settings.presets import Values
+from jromance.settings.values import ENV_OPTIONS, nest
+from jromance.storage import migrations
+from jromance.storage.identity import GameId, difference
+from jromance.utils.errors import InputError, notify
+from jromance.utils.paths import PARTIAL, PathLike, read_json, user_path, write_whole
+from jromance_envs import EnvSpec
+
+FORMAT_VERSION = 3
+HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
+MANIFEST, RESULT, LOCK, CONFIG = "run.json", "result", ".lock", "config.toml"
+
+
+class Subject(BaseModel):
+    """The team under test. One from outside has neither settings nor steps."""
+
+    name: str
+    settings: Values = {}
+    steps: int | None = None
+    extra_steps: dict[int, int] = {}
+    """By seed, where it is known: the steps that its method played beyond those."""
+    facts: Values = {}
+    """What else tells it from a team with the same settings."""
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["train", "audit", "evaluation"]
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    settings: Values
+    seeds: list[int]
+    team_digest: str | None
+    """Identifies the team that was hardened or audited."""
+    first_steps: int = 0
+    """The steps behind the team that was hardened."""
+    subject: Subject | None = None
+    further_attacks: str = ""
+    attack_ids: dict[str, str] = {}
+    """By the name in the rows, a digest of each attack that is not built in."""
+    defense_digest: str = ""
+    """Of the defense that an audit attacked through."""
+    env_spec: dict[str, Any]
+    hosts: dict[str, str] = {}
+    """The versions of the programs that played a hosted game."""
+    device: str
+    versions: dict[str, str]
+
+    @property
+    def attacks(self) -> str:
+        """The identities of the attacks that a user chose."""
+        return self.settings.get("attacks", self.further_attacks)
+
+    @property
+    def defense(self) -> str:
+        """An evaluation keeps that digest among its settings."""
+        return self.settings.get("defense") or self.defense_digest
+
+    @property
+    def game(self) -> GameId:
+        return GameId.of(self.settings, self.env_spec, self.hosts)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    manifest: Manifest
+
+    @property
+    def result(self) -> Path:
+        return self.path / RESULT
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.result.is_dir()
+
+    def write(self, name: str, content: str | bytes) -> None:
+        """Replace one of the run's own files, all at once."""
+        write_whole(self.path / name, content)
+
+    def add(self, name: str, content: str | bytes) -> None:
+        """Write a file that the run did not have. Any that has its name is moved aside."""
+        path, content = self.path / name, content.encode() if isinstance(content, str) else content
+        if path.is_dir() or (path.exists() and path.read_bytes() != content):
+            aside = path.rename(path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:6]}"))
+            notify(f"{path} was in the way, and is now {aside.name}")
+        write_whole(path, content)
+
+
+def open_folder(path: PathLike) -> RunFolder:
+    path = user_path(path)
+    if not (path / MANIFEST).is_file():
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        nearby = [*path.parent.glob(MANIFEST), *path.glob(f"*/{MANIFEST}")]
+        hint = f"; did you mean {nearby[0].parent}?" if nearby else ""
+        raise InputError(f"{path} is not a run folder: it has no {MANIFEST}{hint}")
+    content = read_json(path / MANIFEST)
+    try:
+        if (version := content["format_version"]) <= FORMAT_VERSION:
+            manifest = Manifest.model_validate(content)
+            manifest.settings = migrations.upgraded_settings(manifest.settings, version)
+            if subject := manifest.subject:
+                subject.settings = migrations.upgraded_settings(subject.settings, version)
+            if (
+                manifest.seeds
+                and manifest.game
+                and EnvSpec.__annotations__.keys() <= manifest.env_spec.keys()
+            ):
+                return RunFolder(path, manifest)
+            raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path / MANIFEST} is damaged, or was not written by jromance") from None
+    raise InputError(
+        f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}; "
+        "upgrade jromance to open it"
+    )
+
+
+def former_defaults(out: PathLike | None) -> Values:
+    """Those of the run in `out`, if an earlier release began one there."""
+    if out is None or not (user_path(out) / MANIFEST).is_file():
+        return {}
+    manifest = open_folder(out).manifest
+    return migrations.former_defaults(manifest.settings, manifest.format_version)
+
+
+@contextlib.contextmanager
+def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator[RunFolder]:
+    """Hold a new folder, or one with the same run in it, against other processes."""
+    path = user_path(out) if out is not None else _new_path(label, wanted)
+    if (path / MANIFEST).exists():
+        require_same(open_folder(path), wanted, is_quiet=True)
+    elif not is_unused(path):
+        raise InputError(f"{path} exists and is not a run folder; choose another --out")
+    with locked(path):
+        if not (path / MANIFEST).exists():
+            RunFolder(path, wanted).write(MANIFEST, wanted.model_dump_json(indent=2) + "\n")
+        folder = open_folder(path)
+        require_same(folder, wanted)  # Another process may have been quicker.
+        if wanted.kind != "evaluation" and not (path / CONFIG).exists():
+            folder.write(CONFIG, tomli_w.dumps(nest(folder.manifest.settings)))
+        yield folder
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make the folder if need be, and hold it against other processes."""
+    lock = filelock.FileLock(path / LOCK, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another process is writing {path}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_unused(path: Path) -> bool:
+    """Whether it is absent, or holds at most what a kill left of a first write."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(
+        PARTIAL.fullmatch(entry.name) or (entry.name == LOCK and not entry.stat().st_size)
+        for entry in path.iterdir()
+    )
+
+
+def _new_path(label: str, manifest: Manifest) -> Path:
+    name = "".join(letter if letter.isalnum() or letter == "_" else "-" for letter in label)
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{manifest.id[:4]}")
+
+
+def require_same(folder: RunFolder, wanted: Manifest, is_quiet: bool = False) -> None:
+    found = folder.manifest
+    if found.kind != wanted.kind:
+        raise InputError(f"{folder.path} holds {HOLDS[found.kind]}; choose another --out")
+    if differences := list(_differences(found, wanted, folder.is_finished)):
+        more = f" (and {len(differences) - 3} more)" if len(differences) > 3 else ""
+        how = "" if found.kind == "evaluation" else f" with --config {folder.path / CONFIG}"
+        raise InputError(
+            f"{folder.path} holds another run: {'; '.join(differences[:3])}{more}. "
+            f"Choose another --out, or repeat its settings{how}"
+        )
+    code = f"{wanted.team_digest} {wanted.attacks}"
+    if migrations.knew_code_by_trace(found.format_version, code) and not is_quiet:
+        notify(f"{folder.path} is from an earlier release, so your code is matched by name alone")
+
+
+def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterator[str]:
+    yield from found.game.differences(wanted.game)
+    scales = found.env_spec["return_scale"], wanted.env_spec["return_scale"]
+    if scales[0] != scales[1] and not is_finished:
+        yield difference("return_scale", *scales)
+    # Digests identify the team and the attackers, wherever they now lie.
+    elsewhere = ("env", "init", "log.attack", "attacks", "last_action")
+    for name, value in wanted.settings.items():
+        # A default that a later release added is no difference.
+        theirs = found.settings.get(name, value)
+        if theirs != value and name not in elsewhere and not name.startswith(ENV_OPTIONS):
+            yield difference(name, theirs, value)
+    attacks, teams = [found.attacks, wanted.attacks], [found.team_digest, wanted.team_digest]
+    if migrations.knew_code_by_trace(found.format_version, attacks[1]):
+        attacks = [migrations.without_code(one) for one in attacks]
+    if migrations.knew_code_by_trace(found.format_version, teams[1]):
+        teams = [one.subject.name if one.subject else None for one in (found, wanted)]
+    # Format 2 pooled an audit's attackers even against its team. Before the tests, that is no loss.
+    were_pooled = found.format_version <= 2 and not is_finished and wanted.attack_ids
+    if were_pooled and all(digest in found.attacks for digest in wanted.attack_ids.values()):
+        attacks[0] = attacks[1]
+    if attacks[0] != attacks[1]:
+        further = "" if found.kind == "evaluation" else "further "
+        yield f"its {further}attacks are {attacks[0] or 'none'}"
+    if found.defense_digest != wanted.defense_digest:
+        yield f"it was played behind {'another' if found.defense_digest else 'no'} defense"
+    if teams[0] != teams[1]:
+        yield "it did not start from the same team"

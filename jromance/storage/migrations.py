@@ -1,0 +1,64 @@
+"""All that is known of run folders in earlier formats. Their files are never rewritten."""
+
+import re
+from collections.abc import Sequence
+
+from jromance.settings.presets import Values
+from jromance.settings.values import ENV_OPTIONS
+from jromance.utils.arrays import Arrays
+from jromance.utils.code_digest import CODE
+
+CHANGED_DEFAULTS = re.compile(
+    r"in_simulator|.*\.(updates|target_every|smoothing|attacker_turns|team_turns)"
+)
+"""Settings whose defaults formats 1 and 2 chose by other rules."""
+DIGEST = r"[0-9a-f]{12}(?=, |$)"
+
+
+def upgraded_settings(settings: Values, version: int) -> Values:
+    if version == 1 and settings.get("kind") == "observations":
+        settings = {re.sub(r"^search\.", "obs_search.", key): settings[key] for key in settings}
+    if version <= 2 and settings.get("env") == "smac-sim/custom":
+        settings = settings | {f"{ENV_OPTIONS}like_smac": False}
+    if version <= 2 and re.fullmatch(r"obs-mode\d|pgd", str(settings.get("attack")).lower()):
+        settings = settings | {"attack_kind": "observations"}
+    if version <= 2 and "radius" in settings:
+        settings = {"norm": "l1", "victims": 1} | settings
+    if version <= 2 and "kind" in settings and settings["env"].startswith("smac/"):
+        settings = settings | {"in_simulator": False}
+    return settings
+
+
+def upgraded_arrays(arrays: Arrays, version: int, is_on_observations: bool) -> Arrays:
+    """Format 1 kept attackers of either kind under one name."""
+    if version > 1 or not is_on_observations:
+        return arrays
+    return {re.sub(r"^attackers", "obs_attackers", name): arrays[name] for name in arrays}
+
+
+def former_defaults(settings: Values, version: int) -> Values:
+    """What the command that began a run took for granted, and must again if it is to resume it."""
+    is_custom = settings["env"] == "smac-sim/custom"
+    prefixes = (ENV_OPTIONS,) * is_custom + ("harden.",) * ("attack" in settings)
+    return {
+        name: value
+        for name, value in settings.items()
+        if version <= 2 and (CHANGED_DEFAULTS.fullmatch(name) or name.startswith(prefixes))
+    }
+
+
+def knew_code_by_trace(version: int, identity: str | None) -> bool:
+    """Formats 1 and 2 knew a user's code by a trace that only their own release can repeat."""
+    return version <= 2 and CODE in (identity or "")
+
+
+def without_code(identities: str) -> str:
+    """A list of attacks' identities, less the digests of users' code."""
+    return re.sub(rf"(?<!attackers) ({CODE})?{DIGEST}", "", identities)
+
+
+def attack_ids(identities: str, names: Sequence[str]) -> dict[str, str]:
+    """Format 2 listed saved attackers and users' attacks in the order of their rows' `names`."""
+    found = re.findall(rf"(attackers )?({DIGEST})", identities)
+    pairs = zip(names, found, strict=True) if len(names) == len(found) else ()
+    return {name: digest for name, (is_saved, digest) in pairs if is_saved}

@@ -1,0 +1,85 @@
+"""Which of PyMARL's tensors is which of our parameters. One table serves both directions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jromance.storage.pymarl.reader import Tensors
+from jromance.utils.errors import InputError
+
+Layout = dict[str, list[str]]
+"""From our name to theirs. Several of theirs are stacked, as QPLEX's heads are."""
+
+
+def _linear(**layers: str | list[str]) -> Layout:
+    return {
+        f"{ours}.{our_part}": [f"{name}.{their_part}" for name in np.atleast_1d(theirs)]
+        for ours, theirs in layers.items()
+        for our_part, their_part in (("kernel", "weight"), ("bias", "bias"))
+    }
+
+
+def _hypernets(**networks: str) -> Layout:
+    def layers() -> Iterator[tuple[str, str]]:
+        for ours, theirs in networks.items():
+            yield from ((f"{ours}_hidden", f"{theirs}.0"), (ours, f"{theirs}.2"))
+
+    return _linear(**dict(layers()))
+
+
+AGENT = _linear(encoder="fc1", head="fc2") | {
+    "gru_input.kernel": ["rnn.weight_ih"],
+    "gru_kernel": ["rnn.weight_hh"],
+    "gru_input.bias": ["rnn.bias_ih"],
+    "gru_bias": ["rnn.bias_hh"],
+}
+ATTACKER = _linear(hidden_0="fc1", hidden_1="fc2", head="fc3")
+
+
+def mixer_layout(learner: str, qplex_heads: int) -> Layout:
+    if learner == "qmix":
+        hypernets = _hypernets(first="hyper_w_1", second="hyper_w_final", value="V")
+        return hypernets | _linear(first_bias="hyper_b_1")
+    if learner == "qplex":
+        keys, agents, actions = (
+            [f"si_weight.{kind}_extractors.{head}" for head in range(qplex_heads)]
+            for kind in ("key", "agents", "action")
+        )
+        hypernets = _hypernets(weights="hyper_w_final", offsets="V")
+        return hypernets | _linear(keys=keys, agent_gates=agents, action_gates=actions)
+    return {}
+
+
+def to_pymarl(params: Any, layout: Layout) -> Tensors:
+    """PyMARL's mixers do not see the budget, so its weights are left out."""
+    ours = flatten_dict(params, sep=".")
+    return {
+        name: part
+        for our_name, names in layout.items()
+        for name, part in zip(
+            names, np.split(np.asarray(ours[our_name]).T, len(names)), strict=True
+        )
+    }
+
+
+def from_pymarl(tensors: Tensors, layout: Layout, shapes: Any, source: str) -> Any:
+    """Params like `shapes`. Those that PyMARL lacks, the budget's weights, are zero."""
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    wanted = to_pymarl(zeros, layout)
+    if missing := wanted.keys() - tensors.keys():
+        raise InputError(f"{source} is another kind of network: it has no {min(missing)}")
+    if extra := tensors.keys() - wanted.keys():
+        raise InputError(f"{source} is another kind of network: it also has {min(extra)}")
+    for name, values in wanted.items():
+        if tensors[name].shape != values.shape:
+            raise InputError(
+                f"{source} was made for another map or network: {name} has shape "
+                f"{tensors[name].shape}, and this environment needs {values.shape}"
+            )
+    found = {
+        ours: np.concatenate([tensors[name] for name in names]).T for ours, names in layout.items()
+    }
+    return unflatten_dict(flatten_dict(zeros, sep=".") | found, sep=".")

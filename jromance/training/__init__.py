@@ -1,0 +1,1 @@
+"""From a plan to a finished run: compiled stages, their loop and its callbacks."""

@@ -1,0 +1,1 @@
+"""Many jobs, here or on a cluster."""

@@ -1,0 +1,119 @@
+"""How much memory a run will take, from shapes alone, and how many seeds fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+
+from jromance.learners.q_learning import QLearning
+from jromance.training.cluster.shares import jobs_at_once
+from jromance.training.compiled_stage import CompiledStage
+from jromance.utils import machine
+from jromance.utils.devices import Spread
+from jromance.utils.errors import InputError
+from jromance_envs import Env
+
+# Fitted to the peaks in docs/performance.md.
+COMPILING_BYTES = 1.4e9  # Python, JAX and the compiler.
+ATTACKER_BYTES = 0.55e9  # More, to compile attackers that learn.
+RUNNING_BYTES = 1e9  # What is left once the compiler's memory is released.
+SAVING_COPIES = 1.1  # Of the state, made by Orbax.
+GATHERING_COPIES = 1.5  # More, where it is not one array in the host's memory.
+WINDOW_COPIES = 4  # Of a turn's frames, as they are reshaped for the replays.
+ACTIVATIONS = 32  # Numbers kept for the backward pass, per hidden unit.
+USABLE_SHARE = 0.9  # Of the host's memory, and of the part of a GPU's that JAX may use.
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The needs of one seed, in its most demanding stage."""
+
+    env: Env
+    state: float
+    working: float
+    compiling: float
+    largest: str
+    """The setting that most of it hangs on."""
+    limit: float | None
+    """In bytes, if the user gave one."""
+
+    @classmethod
+    def of(cls, programs: Sequence[CompiledStage], env: Env, limit_gb: float | None = None) -> Self:
+        needs = [_needs(program) for program in programs] or [(1.0, 0.0, "seeds")]
+        state, working, largest = max(needs, key=lambda need: need[0] + need[1])
+        learns = any(jax.tree.leaves(program.shapes.method) for program in programs)
+        compiling = COMPILING_BYTES + ATTACKER_BYTES * learns
+        return cls(env, state, working, compiling, largest, limit_gb and limit_gb * 1e9)
+
+    def on_host(self, rows: int) -> float:
+        """The peak comes while compiling, or while a checkpoint passes through."""
+        spread = Spread.over_devices(rows, self.env)
+        state = spread.padded_rows * self.state
+        held = _is_cpu() * (state + spread.padded_rows * self.working)
+        copies = SAVING_COPIES + GATHERING_COPIES * (len(spread.devices) > 1 or not _is_cpu())
+        return held + max(self.compiling, RUNNING_BYTES + state * copies)
+
+    def on_device(self, rows: int) -> float:
+        return Spread.over_devices(rows, self.env).rows_each * (self.state + self.working)
+
+    def require_room(self, rows: int) -> None:
+        if shortage := self._shortage(rows):
+            what, setting = ("one seed", self.largest) if rows == 1 else ("this batch", "seeds")
+            or_jobs = " or --jobs" if jobs_at_once() > 1 else ""
+            raise InputError(f"{what} {shortage}; lower {setting}{or_jobs}")
+
+    def most_rows(self) -> int:
+        """How many seeds can run at once. It refuses if none can."""
+        self.require_room(1)
+        low, high = 1, 2**20
+        while low < high:
+            middle = math.ceil((low + high) / 2)
+            low, high = (low, middle - 1) if self._shortage(middle) else (middle, high)
+        return low
+
+    def describe(self, rows: int) -> str:
+        host = f"Memory: about {self.on_host(rows) / 1e9:.1f} GB"
+        return (
+            host if _is_cpu() else f"{host}, and {self.on_device(rows) / 1e9:.1f} GB on each device"
+        )
+
+    def _shortage(self, rows: int) -> str | None:
+        host = machine.host_memory() * USABLE_SHARE / jobs_at_once()
+        places = {"": (self.on_host(rows), (self.limit if _is_cpu() else None) or host)}
+        if not _is_cpu():
+            # This is 75% of a GPU by default, and JAX allocates no more, whatever the user gave.
+            device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+            allowed = min(self.limit or device * USABLE_SHARE, device)
+            places[" on the device"] = self.on_device(rows), allowed
+        for place, (needed, room) in places.items():
+            if needed > room:
+                return f"needs about {needed / 1e9:.1f} GB{place} of the {room / 1e9:.1f} there are"
+        return None
+
+
+def _needs(program: CompiledStage) -> tuple[float, float, str]:
+    stage, shapes, rows = program.stage, program.shapes, program.spread.padded_rows
+    section, window = stage.section, stage.settings.window + 1
+    attackers = "obs_attacker" if stage.method.attack.uses_radius else "attacker"
+    parts = {
+        f"{section}.replay_windows": _bytes(shapes.coach) / rows,
+        f"{attackers}.replay_windows": _bytes(shapes.method) / rows,
+        f"{section}.envs": _bytes(shapes.games.frame) / rows * window * WINDOW_COPIES,
+    }
+    if isinstance(coach := stage.coach, QLearning):
+        spec, batch = stage.env.spec, coach.settings.batch_windows * window
+        numbers = ACTIVATIONS * coach.team.settings.hidden_size + 4 * spec.observation_size
+        parts[f"{section}.batch_windows"] = 4.0 * batch * spec.num_agents * numbers
+    state = _bytes(shapes) / rows
+    working = parts[f"{section}.envs"] + parts.get(f"{section}.batch_windows", 0)
+    return state, working, max(parts, key=parts.__getitem__)
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def _is_cpu() -> bool:
+    return jax.default_backend() == "cpu"

@@ -1,0 +1,68 @@
+"""The logbook of a team in training."""
+
+from typing import Any
+
+from jromance.attacks.base import NO_ATTACK
+from jromance.evaluation.descriptors import action_descriptors, pool_descriptors
+from jromance.evaluation.evaluator import Opponent
+from jromance.evaluation.preparation import prepare
+from jromance.evaluation.recorder import Outcome, ResultRecorder, is_slow
+from jromance.loading.saved import pack
+from jromance.methods.romao.pool import Romao
+from jromance.training.callback import Callback, LogPoint
+from jromance.training.compiled_stage import Snapshot
+from jromance.training.progress import Progress
+
+
+class TeamCallback(Callback):
+    def log(self, point: LogPoint) -> str:
+        plan, snapshot = self.plan, point.snapshot
+        method = plan.stages[point.stage].method
+
+        def test(prefix: str, opponent: Opponent, team: Any = snapshot.team) -> str:
+            episodes = plan.settings.log.episodes
+            opponent = prepare(self.evaluator, team, opponent, plan.limits, episodes)
+            return self.note(
+                point, prefix, self.evaluator.play(team, opponent, plan.limits, episodes, "log")
+            )
+
+        score = test("", Opponent(NO_ATTACK))
+        if method.attack is not NO_ATTACK:
+            own = Opponent(method.test_attack, snapshot.leaders)
+            score += f", attacked {test('attacked', own)}"
+            if isinstance(method, Romao):  # The team stands still until its attacker has learned.
+                test("exposed", own, point.earlier_team)
+        if plan.log_attack:
+            score += f", unseen {test('unseen', plan.onlooker)}"
+        self.record(point, point.steps)
+        return score
+
+    def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None:
+        self._last, self._steps = snapshot, steps
+
+    def conclude(self, progress: Progress) -> Outcome:
+        plan, last, evaluator = self.plan, self._last, self.evaluator
+        stage, log, (kind,) = plan.stages[-1], plan.settings.log, plan.settings.methods
+        opponents, kept, descriptors = dict(plan.opponents), None, []
+        if last.attacker_set is not None:
+            own = Opponent(stage.method.test_attack, last.attacker_set)
+            ranking = evaluator.rank(last.team, own, plan.limits, log.episodes)
+            kept = ranking.best(plan.settings.keep(kind))
+            opponents["own"] = own._replace(attacker_set=kept, trained_against=True)
+            if kind == "actions":
+                descriptors = action_descriptors(evaluator, ranking)
+            elif plan.settings.methods[kind] == "romao":
+                descriptors = pool_descriptors(
+                    evaluator, last.first_team, own, plan.limits, log.map_updates
+                )
+        teams = {"before": last.first_team, "after": last.team}
+        recorder = ResultRecorder(evaluator)
+        for when, team in (teams if stage.name == "harden" else {"pre-trained": last.team}).items():
+            for name, opponent in opponents.items():
+                episodes = log.planner_episodes if is_slow(opponent) else log.final_episodes
+                opponent = prepare(evaluator, team, opponent, plan.limits, episodes)
+                recorder.keep(
+                    recorder.test(team, name, opponent, plan.limits, episodes, {"team": when})
+                )
+        arrays = pack(last.team, {kind: kept}, self._steps, self.counts.get("extra_steps"))
+        return recorder.outcome(arrays, attackers=descriptors)

@@ -1,0 +1,1 @@
+"""Errors, paths, random streams, trees, compilation and devices."""

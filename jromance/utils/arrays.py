@@ -1,0 +1,77 @@
+"""Pytrees as arrays by name, which is the form that is saved, and their digests."""
+
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from jromance.utils.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+"""Arrays by dotted name. Being NumPy's, they open on any device."""
+
+
+def to_arrays(tree: Any, prefix: str) -> Arrays:
+    """Leaves with no entries are left out, since Orbax refuses them."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {_name(prefix, path): np.asarray(leaf) for path, leaf in leaves if np.size(leaf)}
+
+
+def from_arrays(arrays: Arrays, prefix: str, like: Any, rows: tuple[int, ...] = ()) -> Any:
+    """Rebuild a tree with the structure of `like`, and its shapes after the leading `rows`."""
+
+    def restore(path: Any, wanted: Any) -> np.ndarray:
+        name, shape = _name(prefix, path), (*rows, *wanted.shape)
+        if 0 in shape:
+            return np.zeros(shape, wanted.dtype)
+        if name not in arrays:
+            raise InputError(f"it has no {name}")
+        if arrays[name].shape != shape:
+            raise InputError(f"{name} has shape {arrays[name].shape}, not {shape}")
+        return arrays[name]
+
+    return jax.tree.map_with_path(restore, like)
+
+
+def state_from_arrays(arrays: Arrays, like: Any, rows: int) -> Any:
+    """A training state of `rows` rows. Like the arrays, it holds its keys as plain numbers."""
+    plain = jax.eval_shape(without_keys, like)
+    row = jax.tree.map(lambda one: jax.ShapeDtypeStruct(one.shape[1:], one.dtype), plain)
+    return from_arrays(arrays, "state", row, (rows,))
+
+
+def without_keys(tree: Any) -> Any:
+    """`tree` with each random key as its plain numbers, which NumPy can hold."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
+
+
+def with_keys(tree: Any, like: Any) -> Any:
+    """The inverse of `without_keys`, where `like` shows which leaves were keys."""
+    return jax.tree.map(
+        lambda leaf, old: jax.random.wrap_key_data(leaf) if _is_key(old) else leaf, tree, like
+    )
+
+
+def require_finite(arrays: Arrays, source: object) -> None:
+    """Weights that hold a NaN would play on, and score as a team that has lost."""
+    for name, values in arrays.items():
+        if not np.isfinite(values).all():
+            raise InputError(f"{source} is damaged: {name} holds a NaN or an infinity")
+
+
+def digest(arrays: Arrays) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
+def tree_digest(tree: Any) -> str:
+    """A short digest of a tree's weights."""
+    return digest(to_arrays(tree, ""))[:12]
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _name(prefix: str, path: Any) -> str:
+    return f"{prefix}.{jax.tree_util.keystr(path, simple=True, separator='.')}"

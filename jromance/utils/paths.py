@@ -1,0 +1,63 @@
+"""Paths as users type them, and files that are whole or absent."""
+
+import contextlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jromance.utils.errors import InputError
+
+PathLike = str | os.PathLike[str]
+PARTIAL = re.compile(r"(\.[0-9a-f]{32})?\.partial")
+"""The name of a file that a kill left half written."""
+
+
+def user_path(typed: PathLike) -> Path:
+    # Unlike Path.expanduser, this leaves an unknown user's name to fail as a missing folder.
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def as_text(path: PathLike) -> str:
+    """The path as valid Unicode. A name may hold bytes that no page or JSON file can."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def is_import_name(typed: str) -> bool:
+    """Whether it reads `package.module:name`, and is no path."""
+    return bool(re.fullmatch(r"[\w.]+:\w+", typed)) and not user_path(typed).exists()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make a failure name `path`. A full disk is noticed in calls that know no name."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Write to a new file in the same folder, then rename it."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        try:
+            with partial.open("xb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
