@@ -51,6 +51,10 @@ class Outcomes(NamedTuple):
     def done(self) -> Array:
         return self.terminated | self.truncated
 
+    def for_each(self, count: int) -> "Outcomes":
+        """The same for each of `count` agents, along a new last axis."""
+        return jax.tree.map(lambda leaf: leaf[..., None].repeat(count, -1), self)
+
     @property
     def is_step(self) -> Array:
         """Whether a step of the game leads on from each frame but the last."""

@@ -4,10 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
+from jromance.loading.parts import make_learner
 from jromance.loading.saved import Saved
+from jromance.settings.schema import TrainSettings
+from jromance.settings.stages import TeamSettings
 from jromance.storage import checkpoints
 
 DATA = Path(__file__).parent / "data"
+
+
+def team_of(spec, learner="vdn", **team):
+    return make_learner(spec, TrainSettings(learner=learner, team=TeamSettings(**team)))
 
 
 def copy_of(fixture, folder, name=None):

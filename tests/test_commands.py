@@ -61,7 +61,7 @@ def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, ca
         (["train", "--population", "3"], "did you mean --attacker.population"),
         (["train", "--budget", "-1"], "budget cannot be"),
         (["train", "--seed", "5"], "give --first-seed 5"),
-        (["train", "--env", "jaxmarl/MPE_simple_spread_v3"], "needs a small class on FromJaxMarl"),
+        (["train", "--env", "jaxmarl/MPE_simple_tag_v3"], "cooperative games"),
         (["train", "--env", "2s3z"], "smax/2s3z or smac-sim/2s3z or smac/2s3z"),
         (["train", "--env", "cartpole"], "there are smax/MAP"),
         (["train", "--init", "mine:Net"], "names a policy, which can be attacked but not trained"),

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from games import Ordered, Scramble
+from helpers import team_of
 from jromance.attacks.base import Attack
 from jromance.attacks.learned import LearnedAttack
 from jromance.attacks.random import RandomAttack
-from jromance.networks.agents import GreedyAgents
 from jromance.networks.policy import NO_ACTION, Exploring
 from jromance.rollout import Rollout, RolloutParams
-from jromance.settings.stages import TeamSettings
 from jromance.utils.jit import jit
 
 ENV, KEY, BUDGET = Scramble(), jax.random.key(0), 2
@@ -32,7 +31,7 @@ ATTACKS = [RandomAttack(), LearnedAttack(3, attack_prior=0.8), Lawless()]
 
 @functools.cache
 def two_windows(attack, last_action="executed", epsilon=0.5):
-    agents = GreedyAgents(ENV.spec, TeamSettings(hidden_size=8, last_action=last_action))
+    agents = team_of(ENV.spec, hidden_size=8, last_action=last_action).policy
     rollout = Rollout(ENV, Exploring(agents), attack)
 
     def play(key):
@@ -45,7 +44,7 @@ def two_windows(attack, last_action="executed", epsilon=0.5):
         _, windows = jax.lax.scan(collect, games, jax.random.split(key))
         frames = jax.tree.map(lambda leaf: leaf[:, :, 0], windows.frames)
         second = jax.tree.map(lambda leaf: leaf[1], frames)
-        replayed = agents.replay(params, windows.memory[1, 0], second.view, second.timestep.done)
+        replayed = agents.unroll(params, windows.memory[1, 0], second.view, second.timestep.done)
         return jax.tree.map(lambda leaf: leaf[0], frames), second, replayed
 
     return jax.device_get(jit(play)(KEY))

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jromance_envs import smac, smac_sim, smax
+from jromance_envs import jaxmarl_games, smac, smac_sim, smax
 from jromance_envs.contract import Env, EnvError
 from jromance_envs.predator_prey import PredatorPrey
 from jromance_envs.smac_sim.maps import OPEN_GROUND, written
@@ -17,6 +17,7 @@ BUILT_IN: dict[str, Callable[..., Env]] = {
     **{f"smac-sim/{name}": functools.partial(smac_sim.named_map, name) for name in smac_sim.MAPS},
     "smac-sim/custom": smac_sim.custom_map,
     **{f"smac/{name}": functools.partial(smac.Smac, name) for name in smac_sim.MAPS},
+    **{f"jaxmarl/{name}": game for name, game in jaxmarl_games.GAMES.items()},
 }
 SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/1c3s5z": "1c3s5z"}
 # The step limit shows in the spec, and the real game says its version once it is open.
@@ -76,11 +77,12 @@ def is_built_in(env: Env) -> bool:
 def _hint(wanted: str, spellings: Mapping[str, str]) -> str:
     own = "your own is package.module:name"
     if wanted.startswith(("jaxmarl", "mpe", "overcooked", "hanabi")):
-        return "a JaxMARL game needs a small class on FromJaxMarl, as in examples/spread.py"
+        games = ", ".join(f"jaxmarl/{name}" for name in jaxmarl_games.GAMES)
+        return f"JaxMARL's cooperative games with discrete actions are smax/MAP, {games}"
     if same_map := [known for key, known in spellings.items() if key.endswith(f"/{wanted}")]:
         return f"that map is {' or '.join(same_map)}"
     if not (close := difflib.get_close_matches(wanted, spellings, n=1, cutoff=0.6)):
-        return f"there are smax/MAP, smac-sim/MAP, smac/MAP and predator-prey; {own}"
+        return f"there are smax/MAP, smac-sim/MAP, smac/MAP, jaxmarl/NAME and predator-prey; {own}"
     nearest = spellings[close[0]]
     family = [known for known in BUILT_IN if known.split("/")[0] == nearest.split("/")[0]]
     return f"did you mean {nearest!r}? Its family has {', '.join(family)}; {own}"

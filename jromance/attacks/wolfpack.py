@@ -9,10 +9,9 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_actions
 from jromance.attacks.learned import AttackerNetwork, features
-from jromance.learners.team import AnyTeam
 from jromance.networks.layers import apply
-from jromance.networks.mixers import MixerInput
 from jromance.networks.policy import Decision, best_actions, innermost_params
+from jromance.networks.team import Team
 
 FOLLOW_UP_STEPS = 3
 HORIZON = 20  # A wave starts within this many steps of the last one.
@@ -31,7 +30,7 @@ class Wave(NamedTuple):
 class Wolfpack(Attack):
     """Its params are those of the damage predictor, which `methods.wall` fits to the team."""
 
-    team: AnyTeam
+    team: Team
     num_agents: int
     needs = ("weight gradients", "a simulator")
     multi_victim = True
@@ -118,9 +117,8 @@ class Wolfpack(Attack):
     def team_value(self, scene: Scene, values: Array, actions: Array) -> Array:
         """Q_tot, as if no attacker were about."""
         assert scene.insight is not None
-        step, params = scene.timestep, innermost_params(*scene.insight[:2])
-        inputs = MixerInput(values, actions, step.action_mask, step.state, jnp.float32(0))
-        return self.team.mix(params, inputs)
+        params = innermost_params(*scene.insight[:2])
+        return self.team.team_value(params, values, actions, scene.timestep)
 
 
 def start_chance(damages: Array, since_start: Array) -> Array:

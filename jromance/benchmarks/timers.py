@@ -12,16 +12,17 @@ from jax import Array
 
 from jromance.attacks.base import NO_ATTACK
 from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
-from jromance.commands.train import plan_training
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.learners.ppo import Ppo
 from jromance.loading.environments import make_env
-from jromance.networks.policy import best_actions
+from jromance.networks.policy import Sampling, best_actions
 from jromance.settings.presets import Values
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.launch import Options, launch
 from jromance.training.memory import Footprint
 from jromance.training.plan import Plan
 from jromance.training.progress import Progress
+from jromance.training.team_plan import plan_training
 from jromance.utils import machine
 from jromance.utils.jit import jit
 
@@ -117,12 +118,16 @@ def _in_turn(plan: Plan) -> float:
 def to_target(settings: Values) -> Figures:
     """From the process's start until every seed has won `TARGET` of a test."""
     plan = plan_training(settings)
-    training, evaluator = Training(plan), Evaluator(plan.env, plan.team.policy, plan.seeds)
+    # The peer's MAPPO counts the wins of a team that draws its actions, so ours draws them too.
+    is_drawn = isinstance(plan.team, Ppo)
+    policy = Sampling(plan.team.policy) if is_drawn else plan.team.policy
+    training, evaluator = Training(plan), Evaluator(plan.env, policy, plan.seeds)
     speeds, waiting = [], set(plan.seeds)
     for speed in training.speeds():
         speeds.append(speed)
         if len(speeds) % TEST_EVERY == 0:
             team = training.program.snapshot(training.state).team
+            team = (team, None) if is_drawn else team
             wins = evaluator.play(
                 team, Opponent(NO_ATTACK), Limits(), TEST_EPISODES, "log"
             ).won.mean(1)

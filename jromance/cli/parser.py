@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 from jromance.cli.early_checks import refuse_early
 from jromance.settings.kinds import Section
-from jromance.settings.values import ENV_OPTIONS, fields
+from jromance.settings.parts import BUILT_IN, PARTS
+from jromance.settings.values import OPTIONS, fields
 from jromance.utils.errors import InputError, nearest
 
 TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
@@ -89,12 +90,13 @@ class Parser(argparse.ArgumentParser):
         """A flag for every setting. Values stay text; the settings' own rules read them."""
         self._model = model
         groups: dict[str, Any] = {"": self}
-        self.add_argument(
-            "--env-option",
-            action="append",
-            metavar="NAME=VALUE",
-            help="A setting of the environment.",
-        )
+        for prefix in OPTIONS:
+            if prefix[:-1] in model.model_fields:
+                purpose = f"A setting of the {prefix.partition('_')[0]}'s own."
+                flag = _flag(prefix.removesuffix("s."))
+                self.add_argument(
+                    flag, dest=prefix, action="append", metavar="NAME=VALUE", help=purpose
+                )
         defaults = model()
         for name, field in fields(model):
             if name == "attack_kind":
@@ -104,11 +106,15 @@ class Parser(argparse.ArgumentParser):
             if section not in groups:
                 groups[section] = self.add_argument_group(section, type(owner).__doc__)
             is_choice = typing.get_origin(field.annotation) is typing.Literal
+            choices = typing.get_args(field.annotation) if is_choice else ("X",)
+            choices = (*BUILT_IN[name], "module:name") if name in PARTS else choices
+            several: dict[str, Any] = {"nargs": "+", "action": "extend"} if name == "attack" else {}
             default = getattr(owner, leaf)
             groups[section].add_argument(
                 _flag(name),
                 dest=name,
-                metavar="|".join(typing.get_args(field.annotation)) if is_choice else "X",
+                metavar="|".join(choices),
+                **several,
                 help=field.description if default is None else f"{field.description} ({default})",
             )
 
@@ -128,12 +134,18 @@ class Parser(argparse.ArgumentParser):
                     f"unknown flag {flag}; did you mean {nearest(flag, same_leaf or flags)}?"
                 )
         given = vars(self.parse_args(words))
-        options = self.pairs("--env-option", given.pop("env_option", ()))
+        options = {
+            prefix + name: value
+            for prefix in OPTIONS
+            for name, value in self.pairs(
+                _flag(prefix.removesuffix("s.")), given.pop(prefix, ())
+            ).items()
+        }
         if "slurm" in given:
             given["slurm"] = self.pairs("--slurm", given["slurm"])
         names = dict(fields(self._model)) if self._model else {}
         refuse_early(self._model, {name: given[name] for name in given if name in names}, given)
-        return given | {ENV_OPTIONS + name: value for name, value in options.items()}
+        return given | options
 
     def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:
         for word in words:

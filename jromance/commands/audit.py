@@ -14,7 +14,7 @@ from jromance.loading.defense import load_defense
 from jromance.loading.environments import with_former_options
 from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
-from jromance.methods.catalog import audit_stages
+from jromance.methods.schedule import audit_stages
 from jromance.settings.presets import Values
 from jromance.settings.resolution import read_given, resolve
 from jromance.settings.schema import AuditSettings

@@ -27,7 +27,7 @@ from jromance.loading.user_code import named
 from jromance.settings.presets import Values
 from jromance.settings.schema import DefendSettings
 from jromance.settings.values import flatten, validate
-from jromance.storage import checkpoints
+from jromance.storage import checkpoints, migrations
 from jromance.storage.folder import is_unused, locked
 from jromance.training.launch import Options
 from jromance.training.progress import Progress
@@ -94,7 +94,7 @@ def _settings(one: LoadedTeam, given: Values, found: Record | None) -> DefendSet
         usual["envs"] = max(one.env.capacity // len(one.seeds), 1)
     default, envs = DefendSettings(), validate(DefendSettings, usual | given).envs
     usual["updates"] = default.updates * envs / default.envs
-    if found and found.format_version <= 2:  # Updates did not yet follow the games.
+    if found and not migrations.defense_updates_follow_games(found.format_version):
         usual["updates"] = default.updates
     return validate(DefendSettings, usual | given | one.made.values)
 

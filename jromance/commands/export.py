@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 
-from jromance.learners.team import Team
+from jromance.learners.base import Learner
+from jromance.loading.external import OwnPolicy
 from jromance.loading.team import LoadedTeam
-from jromance.loading.user_code import OwnPolicy, named
+from jromance.loading.user_code import named
+from jromance.networks.gru import GruNetwork
 from jromance.settings.schema import EnvSettings
 from jromance.settings.values import flatten, validate
 from jromance.storage.pymarl.checkpoints import write_team
@@ -26,8 +28,10 @@ def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Pa
     values = named(flatten(given))
     validate(EnvSettings, values)
     one = LoadedTeam.load(team, values)
-    if isinstance(one.source, OwnPolicy) or not isinstance(networks := one.team, Team):
+    if isinstance(one.source, OwnPolicy) or not isinstance(networks := one.team, Learner):
         raise InputError(f"{team} is a policy, which has no networks of PyMARL's form")
+    if not isinstance(networks.setup.network, GruNetwork):
+        raise InputError(f"{team} has a network of its own, and PyMARL's agent is a GRU")
     params = one.params
     if (
         "learner" not in one.source.values

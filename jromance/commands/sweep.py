@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jromance.commands.train import plan_training
 from jromance.loading.user_code import named
 from jromance.settings.presets import Values
 from jromance.settings.resolution import in_effect, read_given, usable
@@ -19,6 +18,7 @@ from jromance.storage.results import Run
 from jromance.training.cluster.scheduler import Cluster, Task
 from jromance.training.cluster.shares import sparing_gpus
 from jromance.training.launch import Options, launch
+from jromance.training.team_plan import plan_training
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, user_path
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.team import AnyTeam, OwnTeam
 from jromance.networks.layers import apply, dense
 from jromance.networks.policy import Decision, View, Wrapper
+from jromance.networks.team import PolicyTeam, Team
 from jromance_envs import EnvSpec
 
 MESSAGE_SIZE = 32
@@ -89,10 +89,10 @@ class Defended(Wrapper):
 
 
 @dataclass(frozen=True, eq=False)
-class DefendedTeam(OwnTeam):
+class DefendedTeam(PolicyTeam):
     """A team behind its defense, as an audit meets it."""
 
-    team: AnyTeam
+    team: Team
     defense: Defense
 
     def init_params(self, key: Array) -> Any:

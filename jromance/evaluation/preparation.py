@@ -1,7 +1,6 @@
 """Making an attacker for the very team that it is about to meet."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,16 +8,20 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack, usable_scale
+from jromance.attacks.learned import feature_size
+from jromance.attacks.learning import LearningAttack
 from jromance.attacks.planner import POOL, PlannerParams, Planning
 from jromance.attacks.traitor import LearnedTraitor
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.evaluation.evaluator import BATCH, Evaluator, Limits, Opponent
 from jromance.methods.base import AttackerSet
-from jromance.methods.traitor import teach_traitor
+from jromance.methods.fixed import Learning
+from jromance.methods.teaching import teach, traitor
 from jromance.methods.wall import Wall
-from jromance.networks.policy import Policy, innermost_params
+from jromance.networks.policy import innermost_params
+from jromance.rollout import Ball, Rollout, RolloutParams
 from jromance.utils.keys import seed_keys
-from jromance_envs import Env
+from jromance.utils.types import Params
 from jromance_envs.catalog import is_built_in
 
 OPENING_ROUNDS = 8
@@ -27,7 +30,7 @@ OPENING_ROUNDS = 8
 
 def needs_preparing(opponent: Opponent) -> bool:
     return opponent.attacker_set is None and isinstance(
-        opponent.attack, Planning | Wolfpack | LearnedTraitor
+        opponent.attack, Planning | Wolfpack | LearnedTraitor | LearningAttack
     )
 
 
@@ -40,7 +43,7 @@ def prepare(
     effort: int = 1,
     by_wins: Any = True,
 ) -> Opponent:
-    """Give a planner its openings, Wolfpack its predictor, or a traitor its network.
+    """Give a planner its openings, Wolfpack its predictor, or an attack that learns its params.
 
     It is made for a test of so many `episodes`. `by_wins` says, for all seeds or for each, whether
     a lost game is all that a planner is after.
@@ -52,16 +55,8 @@ def prepare(
     opponent = opponent._replace(
         facts=facts | ({} if in_simulator is evaluator else {"made_in_simulator": True})
     )
-    if isinstance(attack, Wolfpack):
-        fit = functools.partial(_fit_wolfpack, in_simulator.env, in_simulator.policy, attack)
-        return opponent._replace(
-            attacker_set=_fitted(in_simulator, team, attack, fit, "wolfpack", limits.budget)
-        )
     if not isinstance(attack, Planning):
-        teach = functools.partial(teach_traitor, in_simulator.env, in_simulator.policy)
-        return opponent._replace(
-            attacker_set=_fitted(in_simulator, team, attack, teach, "traitor", effort)
-        )
+        return opponent._replace(attacker_set=_fitted(in_simulator, team, attack, limits, effort))
     rows = len(evaluator.seeds)
     orders = PlannerParams(
         book=attack.blank_book[None].repeat(rows, 0),
@@ -111,26 +106,34 @@ def _as_attackers(*orders: PlannerParams) -> AttackerSet:
     return AttackerSet(params, np.ones(params.effort.shape, bool))
 
 
-def _fit_wolfpack(
-    env: Env, policy: Policy, attack: Wolfpack, team: Any, key: Array, scale: Array, budget: Array
-) -> AttackerSet:
-    return Wall(attack, env, budget, scale).fit(innermost_params(policy, team), key)
-
-
 def _fitted(
-    evaluator: Evaluator,
-    team: Any,
-    attack: Attack,
-    fit: Callable[..., AttackerSet],
-    purpose: str,
-    amount: int,
+    evaluator: Evaluator, team: Params, attack: Attack, limits: Limits, effort: int
 ) -> AttackerSet:
-    """`fit(team, key, return scale, amount)` for each seed."""
-    env, spread = evaluator.env, evaluator.spread
+    env, spread, seeds = evaluator.env, evaluator.spread, evaluator.seeds
+    ball = Ball(limits.norm, limits.victims) if attack.uses_radius else Ball()
+    fit = functools.partial(_fit, Rollout(env, evaluator.policy, attack, ball))
     _, program = evaluator.programs.setdefault(
-        (id(attack), "fit"), (attack, spread.jit(fit, (0, 0, 0, None)))
+        (id(attack), "fit", ball), (attack, spread.jit(fit, (0, 0, 0, None, None, None)))
     )
-    seen = np.zeros(len(evaluator.seeds)) if is_built_in(env) else evaluator.largest_returns(team)
-    scales = usable_scale(env.spec.return_scale, seen)
-    inputs = spread.place((team, seed_keys(evaluator.seeds, purpose), scales))
-    return spread.fetch(program(*inputs, np.int32(amount)))
+    seen = np.zeros(len(seeds)) if is_built_in(env) else evaluator.largest_returns(team)
+    keys = seed_keys(seeds, "wolfpack" if isinstance(attack, Wolfpack) else "traitor")
+    inputs = spread.place((team, keys, usable_scale(env.spec.return_scale, seen)))
+    amounts = np.int32(limits.budget), np.float32(limits.radius), np.int32(effort)
+    return spread.fetch(program(*inputs, *amounts))
+
+
+def _fit(
+    rollout: Rollout,
+    team: Params,
+    key: Array,
+    scale: Array,
+    budget: Array,
+    radius: Array,
+    effort: Array,
+) -> AttackerSet:
+    env, policy, attack = rollout.env, rollout.policy, rollout.attack
+    if isinstance(attack, Wolfpack):
+        return Wall(attack, env, budget, scale).fit(innermost_params(policy, team), key)
+    is_users = isinstance(attack, LearningAttack)
+    method = Learning(attack, feature_size(env)) if is_users else traitor(env, policy, scale)  # type: ignore[arg-type]
+    return teach(rollout, method, RolloutParams(team, None, budget, radius), key, effort)

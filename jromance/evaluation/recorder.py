@@ -7,7 +7,6 @@ import pandas as pd
 
 from jromance.attacks.base import Attack
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent, Scores
-from jromance.evaluation.recorder import Outcome
 from jromance.utils.arrays import Arrays
 from jromance.utils.devices import take_rows
 from jromance.utils.errors import DivergedError
@@ -21,6 +20,14 @@ class SeedResult(NamedTuple):
     row: Row
     episodes: dict[str, Any]
     """The columns of its part of `episodes.csv`."""
+
+
+class Outcome(NamedTuple):
+    """What the closing tests found, and the networks to keep."""
+
+    tables: dict[str, list[Row]]
+    episodes: pd.DataFrame
+    arrays: Arrays
 
 
 def is_slow(opponent: Opponent) -> bool:
@@ -109,11 +116,3 @@ class ResultRecorder:
             "largest_norm": scores.largest_norm.tolist(),
             "attacked_steps": [" ".join(map(str, np.flatnonzero(row))) for row in scores.strikes],
         }
-
-
-class Outcome(NamedTuple):
-    """What the closing tests found, and the networks to keep."""
-
-    tables: dict[str, list[Row]]
-    episodes: pd.DataFrame
-    arrays: Arrays

@@ -17,7 +17,8 @@ from jromance.evaluation.evaluator import Limits, Opponent
 from jromance.evaluation.preparation import prepare
 from jromance.evaluation.recorder import ResultRecorder, SeedResult, is_slow
 from jromance.evaluation.scoreboard import Scoreboard
-from jromance.settings.schema import AuditSettings, Kind
+from jromance.settings.kinds import Kind
+from jromance.settings.schema import AuditSettings
 from jromance.utils.paths import read_json, write_whole
 from jromance.utils.types import Row
 

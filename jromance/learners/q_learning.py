@@ -1,128 +1,147 @@
-"""The team's side of training: frozen, or learning from a replay."""
+"""Recurrent Q-learning from a replay: QMIX, VDN, QPLEX and independent learners."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.base import Clock
-from jromance.learners.optimizer import Optimizer, TrainState, due
+from jromance.learners.base import Clock, Learner
+from jromance.learners.batch import Batch
+from jromance.learners.optimizer import TrainState, due
 from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
-from jromance.learners.returns import Returns
-from jromance.learners.team import AnyTeam, Experience, Team
-from jromance.networks.policy import Exploring, Policy
-from jromance.rollout import Windows
-from jromance.settings.stages import PretrainSettings
-from jromance.utils.types import Metrics
-
-
-@dataclass(frozen=True)
-class Coach:
-    """Leaves the team as it is, which is what an audit needs. The state is the team's params."""
-
-    team: AnyTeam
-
-    @property
-    def policy(self) -> Policy:
-        """How the team plays while experience is collected."""
-        return self.team.policy
-
-    def init(self, params: Any, windows: Windows) -> Any:
-        """`windows` shows the shapes that `remember` will get."""
-        return params
-
-    def params(self, state: Any) -> Any:
-        return state
-
-    def policy_params(self, params: Any, steps: Array) -> Any:
-        return params
-
-    def remember(self, state: Any, windows: Windows, is_wanted: Array) -> Any:
-        return state
-
-    def improve(self, state: Any, key: Array, clock: Clock) -> tuple[Any, Metrics]:
-        """Learn in a team turn, and otherwise give metrics of 0."""
-        return state, {}
+from jromance.networks.layers import apply
+from jromance.networks.mixers import Mixer, MixerInput, Qmix, Qplex, Unmixed, Vdn
+from jromance.networks.policy import Exploring, Policy, best_actions
+from jromance.utils.types import Memory, Metrics, Params
+from jromance_envs import TimeStep
 
 
 class QLearningState(NamedTuple):
+    """The networks in training, and the windows to replay."""
+
     trainee: TrainState
     replay: ReplayBuffer
 
 
 @dataclass(frozen=True)
-class QLearning(Coach):
-    team: Team
-    settings: PretrainSettings
-    returns: Returns
-    mixer_sees_budget: bool = True
+class QLearning(Learner):
+    """Double Q-learning on the value of a mixer. Its params are {"agent": ..., "mixer": ...}."""
+
+    mixer_class: ClassVar[type[Mixer]]
 
     @property
-    def policy(self) -> Policy:
-        return Exploring(self.team.policy)
+    def behaviour_policy(self) -> Policy:
+        return Exploring(self.policy)
 
-    @property
-    def optimizer(self) -> Optimizer:
-        return Optimizer(self.settings.optimizer, self.settings.max_grad_norm)
+    def behaviour_params(self, params: Params, steps: Array) -> Params:
+        stage = self.setup.stage
+        share = jnp.minimum((steps + 1) / (stage.epsilon_steps + 1.0), 1)
+        return params, stage.epsilon_start + (stage.epsilon_end - stage.epsilon_start) * share
 
-    def init(self, params: Any, windows: Windows) -> QLearningState:
-        replay = ReplayBuffer.empty(
-            jax.eval_shape(self._items, windows), self.settings.replay_windows
-        )
+    def init_params(self, key: Array) -> Params:
+        (agent_key, mixer_key), spec = jax.random.split(key), self.setup.spec
+        values = jnp.zeros((spec.num_agents, spec.num_actions))
+        actions, state = values.argmax(-1), jnp.zeros(spec.state_size)
+        inputs = MixerInput(values, actions, values == 0, state, jnp.float32(0))
+        return {
+            "agent": self.policy.init_params(agent_key),
+            "mixer": self._mixer.init(mixer_key, inputs).get("params", {}),
+        }
+
+    def init(self, params: Params, example: Batch) -> QLearningState:
+        items = jax.eval_shape(self._items, example)
+        replay = ReplayBuffer.empty(items, self.setup.stage.replay_windows)
         return QLearningState(self.optimizer.init(params), replay)
 
-    def params(self, state: QLearningState) -> Any:
+    def params(self, state: QLearningState) -> Params:
         return state.trainee.params
 
-    def policy_params(self, params: Any, steps: Array) -> Any:
-        start, end = self.settings.epsilon_start, self.settings.epsilon_end
-        share = jnp.minimum((steps + 1) / (self.settings.epsilon_steps + 1.0), 1)
-        return params, start + (end - start) * share
+    def remember(self, state: QLearningState, batch: Batch, is_wanted: Array) -> QLearningState:
+        return state._replace(replay=state.replay.add(self._items(batch), is_wanted))
 
-    def remember(self, state: QLearningState, windows: Windows, is_wanted: Array) -> QLearningState:
-        return state._replace(replay=state.replay.add(self._items(windows), is_wanted))
-
-    def improve(
-        self, state: QLearningState, key: Array, clock: Clock
+    def update(
+        self, state: QLearningState, batch: Batch, key: Array, clock: Clock
     ) -> tuple[QLearningState, Metrics]:
-        settings, progress, active, turn = (
-            self.settings,
-            clock.progress,
-            ~clock.is_attackers,
-            clock.team_turn,
-        )
-        learning_rate = settings.learning_rate * (1 - (1 - settings.final_rate_share) * progress)
+        stage, learning_rate = self.setup.stage, self.learning_rate(clock)
 
-        def update(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
-            trainee, total = carry
-            memory, batch = state.replay.sample(
-                jax.random.fold_in(key, index), settings.batch_windows
-            )
-            loss, grads = jax.value_and_grad(self.team.loss)(
-                trainee.params,
-                trainee.target_params,
-                memory,
-                swap_leading_axes(batch),
-                self.returns,
-            )
+        def step(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+            (trainee, total), step_key = carry, jax.random.fold_in(key, index)
+            memory, rest = state.replay.sample(step_key, stage.batch_windows)
+            batch = swap_leading_axes(rest)._replace(memory=memory)
+
+            def objective(params: Params) -> Array:
+                loss = self.td_loss(params, trainee.target_params, batch)
+                return loss + self.penalty(params, batch, step_key)
+
+            loss, grads = jax.value_and_grad(objective)(trainee.params)
             return self.optimizer.step(trainee, grads, learning_rate), total + loss
 
-        carry = (state.trainee, jnp.float32(0))
         updates, moves = (
-            due(pace, turn) * active for pace in (settings.updates, 1 / settings.target_every)
+            due(pace, clock.team_turn) for pace in (stage.updates, 1 / stage.target_every)
         )
-        trainee, total = jax.lax.fori_loop(0, updates, update, carry)
-        rate = settings.target_rate
+        trainee, total = jax.lax.fori_loop(0, updates, step, (state.trainee, jnp.float32(0)))
+        rate = stage.target_rate
         trainee = trainee.move_target(jnp.where(moves > 1, 1 - (1 - rate) ** moves, rate * moves))
-        metrics = {"team_loss": total / settings.updates, "updates": updates}
+        metrics = {"team_loss": total / stage.updates, "updates": updates}
         return state._replace(trainee=trainee), metrics
 
-    def _items(self, windows: Windows) -> tuple[Array, Experience]:
-        """A row per window, whoever attacked it."""
-        frames = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 1, 3), windows.frames)
-        budget_share = frames.scene.budget_share * self.mixer_sees_budget
-        views = frames.view._replace(visible=None)
-        experience = Experience(views, frames.outcomes, frames.timestep.state, budget_share)
-        return jax.lax.collapse(windows.memory, 0, 2), swap_leading_axes(experience)
+    def td_loss(self, params: Params, target_params: Params, batch: Batch) -> Array:
+        """ROMANCE's Eq. 9 with double Q-learning: the mean of (Q_tot - G)^2 over the steps."""
+        values, target_values = (batch.outputs(self.policy, one) for one in (params, target_params))
+        mask = batch.views.action_mask
+
+        def mix(params: Params, values: Array, actions: Array) -> Array:
+            inputs = MixerInput(values, actions, mask, batch.state, batch.budget_share)
+            return apply(self._mixer, params["mixer"], inputs)
+
+        # The chosen action, not the forced one: to the team, the attacker is part of the world.
+        chosen = jnp.roll(batch.views.last_chosen, -1, axis=0)
+        predictions = mix(params, values, chosen)[:-1]
+        bootstraps = mix(target_params, target_values, best_actions(values, mask))
+        outcomes = batch.outcomes
+        if bootstraps.ndim > outcomes.reward.ndim:  # Nothing was mixed.
+            outcomes = outcomes.for_each(self.setup.spec.num_agents)
+        return self.returns.loss(outcomes, predictions, bootstraps, bootstraps)
+
+    def team_value(self, params: Params, values: Array, actions: Array, step: TimeStep) -> Array:
+        inputs = MixerInput(values, actions, step.action_mask, step.state, jnp.float32(0))
+        return apply(self._mixer, params["mixer"], inputs).mean()
+
+    @property
+    def batch_windows(self) -> int:
+        return self.setup.stage.batch_windows
+
+    @property
+    def _mixer(self) -> Mixer:
+        return self.mixer_class(self.setup.settings.team)
+
+    def _items(self, batch: Batch) -> tuple[Memory, Batch]:
+        """The batch with a row per window, as the replay keeps it."""
+        rest = self._as_shown(batch)._replace(memory=None, preferences=None)
+        return batch.memory, swap_leading_axes(rest)
+
+
+class QmixLearner(QLearning):
+    """QMIX (Rashid et al., 2018)."""
+
+    mixer_class = Qmix
+
+
+class VdnLearner(QLearning):
+    """VDN (Sunehag et al., 2018)."""
+
+    mixer_class = Vdn
+
+
+class QplexLearner(QLearning):
+    """QPLEX (Wang et al., 2021)."""
+
+    mixer_class = Qplex
+
+
+class IqlLearner(QLearning):
+    """Independent Q-learning (Tan, 1993): each agent learns the team's return by itself."""
+
+    mixer_class = Unmixed

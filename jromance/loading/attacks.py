@@ -12,15 +12,17 @@ from jromance.attacks.noise import MODES
 from jromance.attacks.planner import ObservationPlanner, Planner
 from jromance.attacks.wolfpack import Wolfpack
 from jromance.evaluation.evaluator import Opponent
-from jromance.learners.team import AnyTeam
 from jromance.loading import user_code
 from jromance.loading.contracts import check_attack, is_built_in
 from jromance.loading.environments import MadeEnv
 from jromance.loading.imported import imported_opponent, is_pymarl
 from jromance.loading.saved import Saved
-from jromance.methods.traitor import untrained_traitor
+from jromance.methods.teaching import untrained_traitor
+from jromance.networks.team import Team
+from jromance.settings.kinds import Kind
+from jromance.settings.parts import method_spec
 from jromance.settings.presets import Values
-from jromance.settings.schema import Kind
+from jromance.settings.schema import as_list
 from jromance.utils.arrays import tree_digest
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError, UnplayableError, nearest, notify
@@ -32,7 +34,6 @@ NAMES = (*FIXED_ATTACKS, *PLANNERS, "wolfpack", "learned-traitor")
 LEARNED = re.compile(r"own|fresh(-(obs|ega-no-prior|pba|ata|random))?")  # As runs name their own.
 QUICK_ATTACKS: dict[Kind, tuple[str, ...]] = {"actions": ("random",), "observations": (*MODES,)}
 STRONGEST_CHEAP: dict[Kind, str] = {"actions": "planner", "observations": "pgd"}
-MET_BY_METHOD = {"random": "random", "random-obs": "obs-mode2", "wall": "wolfpack"}
 Attacks = Any
 """One attack, a list of them, or a mapping from the names that rows should give them."""
 
@@ -40,12 +41,12 @@ Attacks = Any
 @dataclass(frozen=True)
 class AttackFinder:
     made: MadeEnv
-    team: AnyTeam
+    team: Team
     kinds: Sequence[Kind]
     """Which attackers to play, of a folder that has both kinds."""
     team_digest: str | None = None
-    familiar: str | None = None
-    """The name of the attack that the team trained against, if it has one."""
+    familiar: Sequence[str] = ()
+    """The names of the attacks that the team trained against."""
 
     @property
     def env(self) -> Env:
@@ -60,7 +61,7 @@ class AttackFinder:
                 except UnplayableError as error:
                     raise UnplayableError(f"{name} cannot be played: {error}") from None
                 trained_against = opponent.trained_against or (
-                    isinstance(attack, str) and attack == self.familiar
+                    isinstance(attack, str) and attack in self.familiar
                 )
                 opponent = opponent._replace(trained_against=trained_against)
                 opponents[f"{name} (observations)" if index else name] = opponent
@@ -126,10 +127,10 @@ class AttackFinder:
         return opponents
 
 
-def met_in_training(settings: Values) -> str | None:
-    """The attack, if it has a name, that a team with these settings trained against."""
-    name = settings.get("attack") or MET_BY_METHOD.get(settings.get("method", ""))
-    return name and _tidied(name)
+def met_in_training(settings: Values) -> list[str]:
+    """The names of the attacks that a team with these settings trained against."""
+    names = settings.get("attack") or method_spec(settings.get("method", "")).attack
+    return list(map(_tidied, as_list(names)))
 
 
 def identities(opponents: Mapping[str, Opponent]) -> str:

@@ -1,13 +1,23 @@
 """What teams that were not trained here have in common."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
 
 from jromance.evaluation.evaluator import Limits
+from jromance.loading.contracts import check_policy
 from jromance.loading.environments import MadeEnv, make_env
 from jromance.loading.saved import usual_limits
+from jromance.loading.user_code import instance, label
+from jromance.networks.team import PolicyTeam
+from jromance.settings.kinds import Kind
 from jromance.settings.presets import Values
+from jromance.storage.folder import Subject
 from jromance.utils.errors import InputError
+from jromance_envs import Env
 
 
 class ExternalTeam:
@@ -17,7 +27,7 @@ class ExternalTeam:
     seeds: ClassVar[list[int]] = [0]
     steps: ClassVar[int] = 0
     extra_steps: ClassVar[dict[int, int]] = {0: 0}
-    on_observations: ClassVar[bool] = False
+    trained_kinds: ClassVar[list[Kind]] = ["actions"]
 
     @property
     def path(self) -> Path:
@@ -33,3 +43,30 @@ class ExternalTeam:
                 "name it with --env, such as smac-sim/2s3z"
             )
         return make_env(given, {"env": None})
+
+
+@dataclass(frozen=True)
+class OwnPolicy(ExternalTeam):
+    thing: Any
+    what: ClassVar[str] = "a policy"
+
+    @property
+    def path(self) -> Path:
+        return Path(label(self.thing))
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(name=label(self.thing))
+
+    def require_policy(self) -> None:
+        if isinstance(self.thing, list | tuple | set | dict) and not hasattr(self.thing, "act"):
+            kind = type(self.thing).__name__
+            raise InputError(f"one team goes here, not a {kind} of them; make a call for each")
+
+    def team(self, env: Env) -> tuple[PolicyTeam, Any]:
+        team = PolicyTeam(instance(self.thing, "policy", ("init", "act"), env))
+        params = team.init_params(jax.random.key(0))
+        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(params)):
+            raise InputError(f"the params of {label(self.thing)} hold a NaN")
+        check_policy(env, team.policy, params)
+        return team, jax.tree.map(lambda leaf: np.asarray(leaf)[None], params)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
 
 from jromance.evaluation.evaluator import Opponent
-from jromance.learners.team import Team
+from jromance.learners.base import Learner
 from jromance.loading.environments import MadeEnv
 from jromance.loading.external import ExternalTeam
+from jromance.loading.parts import make_learner
 from jromance.loading.saved import Saved
 from jromance.methods.base import AttackerSet
 from jromance.settings.presets import Values
@@ -23,6 +24,7 @@ from jromance.storage.pymarl.reader import Tensors, read_tensors
 from jromance.utils.arrays import digest, tree_digest
 from jromance.utils.errors import InputError, notify
 from jromance.utils.paths import PathLike, as_text, is_import_name, user_path
+from jromance.utils.types import Params
 from jromance_envs import Env
 
 
@@ -96,9 +98,9 @@ class Imported(ExternalTeam):
     def team_digest(self) -> str:
         return digest(self.agent | (self.mixer or {}))
 
-    def team(self, env: Env) -> tuple[Team, Any]:
+    def team(self, env: Env) -> tuple[Learner, Params]:
         settings = validate(TrainSettings, {"learner": "vdn"} | self.values)
-        team = Team(env.spec, settings.learner, settings.team)
+        team = make_learner(env.spec, settings)
         params = pymarl.team_params(team, self.agent, self.mixer, self.path)
         return team, jax.tree.map(lambda leaf: leaf[None], params)
 

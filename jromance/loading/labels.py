@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jromance.settings.presets import Values
+from jromance.settings.schema import as_list
 from jromance.settings.values import ENV_OPTIONS
 from jromance.storage.folder import Manifest, Subject
 from jromance.storage.identity import GameId
@@ -98,12 +99,14 @@ def _trained_in(settings: Values) -> Values:
 def _method(subject: Subject, manifest: Manifest) -> str:
     settings = subject.settings
     name = (
-        f"against {settings['attack']}"
+        f"against {' and '.join(as_list(settings['attack']))}"
         if "attack" in settings
         else settings.get("method", subject.name)
     )
     if settings.get("harden.steps") == 0:
         name = "pre-trained"
+    added = (settings.get(part) for part in ("network", "regularizer"))
+    name = " + ".join([name, *(one for one in added if one and ":" in one)])
     return f"{name}, defended" if manifest.defense else name
 
 

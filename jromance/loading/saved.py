@@ -11,15 +11,18 @@ import jax
 import numpy as np
 
 from jromance.attacks.catalog import FIXED_ATTACKS
-from jromance.attacks.hybrid import HybridAttack
-from jromance.attacks.learned import LearnedAttack, feature_size
+from jromance.attacks.learned import feature_size
 from jromance.evaluation.evaluator import Limits, Opponent
-from jromance.learners.team import Team
-from jromance.loading.environments import MadeEnv, make_env, refuse_code_in
-from jromance.methods.base import AttackerSet
+from jromance.learners.base import Learner
+from jromance.loading.environments import MadeEnv, make_env
+from jromance.loading.parts import is_ours, load_part, make_learner, method_maker
+from jromance.loading.user_code import load_attack, refuse_code_in
+from jromance.methods.base import AttackerSet, Method, MethodSetup
+from jromance.settings.kinds import Kind
+from jromance.settings.parts import method_spec
 from jromance.settings.presets import Values
 from jromance.settings.resolution import resolve
-from jromance.settings.schema import AuditSettings, Kind, RunSettings, TrainSettings
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance.settings.values import ENV_OPTIONS, validate
 from jromance.storage import checkpoints, migrations
 from jromance.storage.folder import MANIFEST, RunFolder, Subject, open_folder
@@ -31,8 +34,10 @@ from jromance.utils.arrays import (
     to_arrays,
     tree_digest,
 )
-from jromance.utils.errors import InputError
+from jromance.utils.code_digest import code_digest
+from jromance.utils.errors import InputError, notify
 from jromance.utils.paths import PathLike, as_text, user_path
+from jromance.utils.types import Params
 from jromance_envs import Env
 
 SIZES = ("num_agents", "num_actions", "observation_size", "state_size")
@@ -41,7 +46,7 @@ SIZES = ("num_agents", "num_actions", "observation_size", "state_size")
 ATTACKERS: dict[Kind, str] = {"actions": "attackers", "observations": "obs_attackers"}
 
 
-EXTRA_STEPS, PLAY_EXTRA_STEPS = "steps.extra", ("romance", "wall")
+EXTRA_STEPS = "steps.extra"
 
 
 def pack(
@@ -94,7 +99,7 @@ class Saved:
             raise InputError(f"the checkpoint {checkpoint} was not written by jromance")
         require_finite(saved._under("team", *ATTACKERS.values()), f"the checkpoint {checkpoint}")
         version = folder.manifest.format_version
-        return cls(folder, migrations.upgraded_arrays(saved.arrays, version, saved.on_observations))
+        return cls(folder, migrations.upgraded_arrays(saved.arrays, version, saved.trained_kinds))
 
     @property
     def path(self) -> Path:
@@ -116,7 +121,7 @@ class Saved:
     def subject(self) -> Subject:
         manifest = self.folder.manifest
         facts = {"trained on version": manifest.env_spec["version"]} | manifest.hosts
-        facts |= manifest.attack_ids
+        facts |= manifest.attack_ids | manifest.part_ids
         return Subject(
             name=as_text(self.path.resolve().name),
             settings=self.values,
@@ -126,8 +131,9 @@ class Saved:
         )
 
     @property
-    def on_observations(self) -> bool:
-        return list(self.settings.methods) == ["observations"]
+    def trained_kinds(self) -> list[Kind]:
+        """What was attacked in this run."""
+        return list(self.settings.methods)
 
     def limits(self, env_name: str) -> Limits:
         """The run's, and the environment's usual one where the run had none."""
@@ -146,7 +152,7 @@ class Saved:
     @property
     def extra_steps(self) -> dict[int, int]:
         """By seed, those that its methods played besides. Formats 1 and 2 did not count them."""
-        plays_none = self.values.get("method") not in PLAY_EXTRA_STEPS
+        plays_none = not method_spec(self.values.get("method", "")).plays_extra_steps
         counts = self.arrays.get(EXTRA_STEPS, [0] * len(self.seeds) * plays_none)
         return {seed: int(count) for seed, count in zip(self.seeds, counts, strict=False)}
 
@@ -158,7 +164,7 @@ class Saved:
         """The run's environment, unless `given` names another."""
         if "env" in given:
             return make_env(given, self.values)
-        refuse_code_in(self.path, self.settings.env)
+        refuse_code_in(self.path, "environment", self.settings.env)
         made, saved = make_env(given, self.values), self.folder.manifest.game
         spec = saved.spec
         # The options are the run's or the user's, so only the game's own code can have changed.
@@ -169,13 +175,15 @@ class Saved:
         )
         return made
 
-    def team(self, env: Env) -> tuple[Team, Any]:
+    def team(self, env: Env) -> tuple[Learner, Params]:
         """The team, ready to play in `env`, and its params."""
         settings = self.settings
         if not isinstance(settings, TrainSettings):
             raise InputError(f"{self.path} is an audit: it holds attackers, not a team")
         self._require_sizes(env, "team")
-        team = Team(env.spec, settings.learner, settings.team)
+        for part in ("network", "learner"):
+            self._vet(part, settings)
+        team = make_learner(env.spec, settings)
         shapes = jax.eval_shape(team.init_params, jax.random.key(0))
         with self._fitting():
             return team, from_arrays(self.arrays, "team", shapes, (len(self.seeds),))
@@ -186,7 +194,9 @@ class Saved:
         return [
             kind
             for kind, method in self.settings.methods.items()
-            if (f"{ATTACKERS[kind]}.present" in self.arrays and method != "wall")
+            if (
+                f"{ATTACKERS[kind]}.present" in self.arrays and method_spec(method).offers_attackers
+            )
             or (kind == "actions" and self.values.get("generator") == "random")
         ]
 
@@ -196,13 +206,7 @@ class Saved:
         if settings.methods[kind] == "random":
             return Opponent(FIXED_ATTACKS["random"])
         self._require_sizes(env, "attackers")
-        attack = (
-            LearnedAttack.for_testing(
-                env.spec.num_agents, settings.attacker_for(env.spec.num_agents)
-            )
-            if kind == "actions"
-            else HybridAttack.from_settings(env.spec, settings)
-        )
+        attack = self._method(env, kind).test_attack
         with self._fitting():
             attacker_set = restore_attackers(self.arrays, ATTACKERS[kind], attack, env)
         # Each seed's strongest come first, in case episodes are few.
@@ -217,6 +221,29 @@ class Saved:
             is_ranked=is_audit,
             trained_against=not is_audit,
         )
+
+    def _method(self, env: Env, kind: Kind) -> Method:
+        """The one that made its attackers of that kind."""
+        settings, scale = self.settings, env.spec.return_scale
+        if isinstance(settings, AuditSettings):
+            anyone = make_learner(env.spec, TrainSettings())  # Their form depends on no team.
+            setup = MethodSetup(env, anyone, settings, settings.search_for(kind), scale)
+            return setup.build(settings.methods[kind])
+        assert isinstance(settings, TrainSettings)
+        self._vet("method", settings)
+        for name in settings.attacks:
+            refuse_code_in(self.path, "attack", name)
+        attacks = [(load_attack(name, env), None) for name in settings.attacks]
+        setup = MethodSetup(env, self.team(env)[0], settings, settings.harden, scale, attacks)
+        return method_maker(settings)(setup)
+
+    def _vet(self, part: str, settings: TrainSettings) -> None:
+        """Before a user's part is imported, see where it lies. Then say if its code has changed."""
+        if not is_ours(part, settings):
+            refuse_code_in(self.path, part, name := getattr(settings, part))
+            digest = code_digest(load_part(part, settings).thing)
+            if digest != self.folder.manifest.part_ids.get(part):
+                notify(f"the code of {name} has changed since {self.path} was trained")
 
     def _under(self, *prefixes: str) -> Arrays:
         return {key: one for key, one in self.arrays.items() if key.partition(".")[0] in prefixes}

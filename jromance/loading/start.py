@@ -18,7 +18,7 @@ from jromance.utils.paths import PathLike, user_path
 
 NETWORK_SETTINGS = (
     *("learner", "team.hidden_size", "team.mixer_size"),
-    *("team.hypernet_size", "team.qplex_heads"),
+    *("team.hypernet_size", "team.qplex_heads", "team.critic_size", "network"),
 )
 
 
@@ -48,7 +48,12 @@ class Start:
         names = {*NETWORK_SETTINGS, "team.last_action", "first_seed"}
         if "first_seed" not in given:
             names.add("seeds")
-        return {name: value for name, value in self.saved.values.items() if name in names}
+        options = ("network_options.", "learner_options.")
+        return {
+            name: value
+            for name, value in self.saved.values.items()
+            if name in names or name.startswith(options)
+        }
 
     def extra_steps(self, seeds: list[int]) -> dict[int, int]:
         """Those behind each seed's team, as far as they were counted."""
@@ -57,7 +62,11 @@ class Start:
 
     def require_networks(self, settings: TrainSettings) -> None:
         saved, wanted = self.saved.values, flatten(settings.model_dump())
-        for name in NETWORK_SETTINGS:
+        saved = {"network": "gru"} | saved  # As a PyMARL checkpoint's is.
+        for name in (
+            *NETWORK_SETTINGS,
+            *(one for one in wanted if one.startswith("network_options.")),
+        ):
             if saved.get(name, wanted[name]) != wanted[name]:
                 raise InputError(
                     f"the team in {self.saved.path} has {name} {saved[name]}, not {wanted[name]}"

@@ -13,7 +13,8 @@ from jromance.analysis.terminal import warning_lines
 from jromance.analysis.worst import LIMITS, ball_text, comparable, score_name
 from jromance.loading.attacks import LEARNED, NAMES
 from jromance.loading.labels import attack_labels, env_labels, team_labels
-from jromance.loading.saved import PLAY_EXTRA_STEPS, Saved
+from jromance.loading.saved import Saved
+from jromance.settings.parts import method_spec
 from jromance.storage import metrics, migrations
 from jromance.storage.folder import RunFolder, Subject
 from jromance.storage.results import EPISODE_KINDS, EPISODES, FRESH, Run
@@ -57,7 +58,7 @@ class Source:
     def attack_ids(self) -> dict[str, str]:
         """By the name in its rows, the digest of each attack that is not built in."""
         manifest = self.folder.manifest
-        if manifest.format_version > 2:
+        if migrations.named_attacks(manifest.format_version):
             return manifest.attack_ids
         names = dict.fromkeys(row["attack"] for row in Run.of(self.folder).results)
         others = [name for name in names if name not in NAMES and not LEARNED.fullmatch(name)]
@@ -157,7 +158,8 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
         extra = rows.seed.map(subject.extra_steps).astype(float)
         frames[name] = rows.assign(
             steps=extra.fillna(0) + (math.nan if subject.steps is None else subject.steps),
-            is_undercounted=extra.isna() & (subject.settings.get("method") in PLAY_EXTRA_STEPS),
+            is_undercounted=extra.isna()
+            & method_spec(subject.settings.get("method", "")).plays_extra_steps,
             is_audit=kind == "audit",
         )
     return frames

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from jromance.evaluation.evaluator import Limits, Opponent
-from jromance.learners.team import AnyTeam, Team
+from jromance.learners.base import Learner, with_setup
 from jromance.loading.attacks import AttackFinder, met_in_training
 from jromance.loading.environments import MadeEnv
+from jromance.loading.external import OwnPolicy
 from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
-from jromance.loading.user_code import OwnPolicy
+from jromance.networks.team import Team
+from jromance.settings.kinds import Kind
 from jromance.settings.presets import Values
-from jromance.settings.schema import AttackedSettings, Kind
+from jromance.settings.schema import AttackedSettings
 from jromance.settings.values import replaced
 from jromance.storage.folder import Subject
 from jromance.utils.code_digest import code_digest
@@ -35,7 +37,7 @@ class LoadedTeam:
     source: Saved | Imported | OwnPolicy
     given: Values
     made: MadeEnv
-    team: AnyTeam
+    team: Team
     params: Any
     """A row per seed."""
 
@@ -50,10 +52,10 @@ class LoadedTeam:
         made = source.make_env(given)
         networks, params = source.team(made.env)
         if "last_action" in given:
-            if not isinstance(networks, Team):
+            if not isinstance(networks, Learner):
                 raise InputError("last_action has no effect on a policy, which is shown both")
-            told = {"last_action": given["last_action"].strip().lower()}
-            networks = dataclasses.replace(networks, settings=replaced(networks.settings, told))
+            told = {"team.last_action": given["last_action"].strip().lower()}
+            networks = with_setup(networks, settings=replaced(networks.setup.settings, told))
         return cls(source, given, made, networks, params)
 
     @property
@@ -94,8 +96,8 @@ class LoadedTeam:
     @property
     def kinds(self) -> list[Kind]:
         """The attacks that a user means: those whose limit was given, or else the team's own."""
-        own: Kind = "observations" if self.source.on_observations else "actions"
-        return [kind for kind, limits in LIMITS.items() if self.given.keys() & limits] or [own]
+        own = self.source.trained_kinds
+        return [kind for kind, limits in LIMITS.items() if self.given.keys() & limits] or own
 
     @functools.cached_property
     def finder(self) -> AttackFinder:
@@ -138,8 +140,8 @@ class LoadedTeam:
     @property
     def _told(self) -> str | None:
         """The last action that agents are told, unless it is the usual one for such a team."""
-        if not isinstance(self.team, Team):
+        if not isinstance(self.team, Learner):
             return None
         is_run = isinstance(self.source, Saved)
         usual = self.source.values["team.last_action"] if is_run else "executed"  # type: ignore[union-attr]
-        return told if (told := self.team.settings.last_action) != usual else None
+        return told if (told := self.team.setup.settings.team.last_action) != usual else None

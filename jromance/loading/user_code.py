@@ -1,22 +1,16 @@
-"""Users' own environments, attacks and policies: objects, or names like `package.module:name`."""
+"""Users' own code: objects, or names like `package.module:name`."""
 
 import dataclasses
 import inspect
+import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
-
-import jax
-import numpy as np
+from typing import Any
 
 from jromance.attacks.base import Attack
-from jromance.learners.team import OwnTeam
-from jromance.loading.contracts import check_policy
-from jromance.loading.external import ExternalTeam
+from jromance.settings.parts import PARTS, in_section
 from jromance.settings.presets import Values
-from jromance.settings.values import ENV_OPTIONS
-from jromance.storage.folder import Subject
 from jromance.utils.errors import InputError
 from jromance_envs import Env, EnvError, catalog
 
@@ -36,7 +30,8 @@ def label(thing: Any) -> str:
 
 
 def load_attack(thing: Any, env: Env) -> Attack:
-    attack = _instance(thing, "attack", ("perturb_actions", "perturb_observations"), env)
+    """A user's attack, from its class, its name or itself."""
+    attack = instance(thing, "attack", ("perturb_actions", "perturb_observations"), env)
     if not isinstance(attack, Attack):
         raise InputError(f"the attack {label(thing)} must be a subclass of jromance.api.Attack")
     if not (attack.threat):
@@ -47,47 +42,51 @@ def load_attack(thing: Any, env: Env) -> Attack:
     return attack
 
 
-@dataclass(frozen=True)
-class OwnPolicy(ExternalTeam):
-    thing: Any
-    what: ClassVar[str] = "a policy"
-
-    @property
-    def path(self) -> Path:
-        return Path(label(self.thing))
-
-    @property
-    def subject(self) -> Subject:
-        return Subject(name=label(self.thing))
-
-    def require_policy(self) -> None:
-        if isinstance(self.thing, list | tuple | set | dict) and not hasattr(self.thing, "act"):
-            kind = type(self.thing).__name__
-            raise InputError(f"one team goes here, not a {kind} of them; make a call for each")
-
-    def team(self, env: Env) -> tuple[OwnTeam, Any]:
-        team = OwnTeam(_instance(self.thing, "policy", ("init", "act"), env))
-        params = team.init_params(jax.random.key(0))
-        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(params)):
-            raise InputError(f"the params of {label(self.thing)} hold a NaN")
-        check_policy(env, team.policy, params)
-        return team, jax.tree.map(lambda leaf: np.asarray(leaf)[None], params)
-
-
 def named(given: Values) -> Values:
-    """`given`, with any environment or attack object replaced by a name that a run can record."""
+    """`given`, with any class or object replaced by a name that a run can record."""
     values = dict(given)
-    for setting in ("env", "attack"):
-        if isinstance(thing := given.get(setting, ""), str):
+    for setting in given.keys() & {"env", *PARTS}:
+        if isinstance(thing := given[setting], str):
             continue
-        if isinstance(thing, type):
-            values[setting] = _name(thing, setting)
-        elif (options := _options(thing)) is not None and (setting == "env" or not options):
-            values[setting] = _name(type(thing), setting)
-            values = {ENV_OPTIONS + name: value for name, value in options.items()} | values
-        else:
-            values[setting] = _name(thing, setting)
+        options = None if isinstance(thing, type) else _options(thing)
+        values[setting] = _name(thing if options is None else type(thing), setting)
+        values = in_section(f"{setting}_options", **options or {}) | values
+    if "attack" in given:
+        things = given["attack"] if isinstance(given["attack"], list | tuple) else [given["attack"]]
+        names = list(dict.fromkeys(map(_attack_name, things)))
+        values["attack"] = names[0] if len(names) == 1 else names
     return values
+
+
+def refuse_code_in(folder: Path, what: str, name: str) -> None:
+    """A run folder may come from anyone: never import a module that lies in it."""
+    module, is_custom, _ = name.partition(":")
+    for root in sys.path if is_custom else ():
+        path = Path(root)
+        for part in module.split("."):
+            path /= part
+            is_inside = path.resolve().is_relative_to(folder.resolve())
+            if is_inside and any(path.parent.glob(f"{part}*")):
+                advice = "name it yourself with --env" if what == "environment" else "move it out"
+                raise InputError(
+                    f"{folder} names {'an' if what[0] in 'ae' else 'a'} {what}, {name}, whose code "
+                    f"lies in that folder; if you trust it, {advice}"
+                )
+
+
+def imported(name: str, what: str, methods: Sequence[str]) -> Any:
+    """The class or object at `package.module:name`, which must have `methods`."""
+    try:
+        return catalog.import_object(name, what, methods)
+    except EnvError as error:
+        raise InputError(str(error)) from error
+
+
+def _attack_name(thing: Any) -> str:
+    if isinstance(thing, str | os.PathLike):
+        return os.fspath(thing)
+    is_plain = not isinstance(thing, type) and _options(thing) == {}
+    return _name(type(thing) if is_plain else thing, "attack")
 
 
 def _options(thing: Any) -> Values | None:
@@ -115,13 +114,10 @@ def _name(thing: Any, what: str) -> str:
     )
 
 
-def _instance(thing: Any, what: str, methods: tuple[str, ...], env: Env) -> Any:
+def instance(thing: Any, what: str, methods: tuple[str, ...], env: Env) -> Any:
     """A class is made with no arguments, or with the environment's `spec` if it asks for that."""
     if isinstance(thing, str):
-        try:
-            thing = catalog.import_object(thing, what, methods)
-        except EnvError as error:
-            raise InputError(str(error)) from error
+        thing = imported(thing, what, methods)
     if not all(hasattr(thing, method) for method in methods):
         raise InputError(f"{label(thing)} is no {what}: it needs {' and '.join(methods)}")
     if not isinstance(thing, type):

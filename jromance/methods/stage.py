@@ -1,5 +1,6 @@
 """Alternating training (Algorithm 2). Pre-training, hardening and audits are all such stages."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.learners.base import Clock
-from jromance.learners.q_learning import Coach
-from jromance.methods.base import Method
-from jromance.rollout import PAPERS_BALL, Ball, Rollout, RolloutParams, RolloutState
+from jromance.attacks.base import NO_ATTACK
+from jromance.learners.base import Clock, Frozen, Learner
+from jromance.learners.batch import Batch
+from jromance.methods.base import Method, Turn
+from jromance.rollout import PAPERS_BALL, Ball, Rollout, RolloutParams
 from jromance.settings.stages import StageSettings
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params, State
 from jromance_envs import Env
 
 TOTALS = ("episodes", "rewards", "updates", "extra_steps")
@@ -21,9 +23,12 @@ TOTALS = ("episodes", "rewards", "updates", "extra_steps")
 
 
 class StageState(NamedTuple):
-    coach: Any
-    method: Any
-    games: RolloutState
+    """All that a stage carries from turn to turn. Its fields are the keys of a checkpoint."""
+
+    coach: State
+    """The learner's."""
+    method: State
+    games: State
     first_params: Any
     """The team as the stage found it."""
 
@@ -38,18 +43,14 @@ class Stage:
 
     name: str
     env: Env
-    coach: Coach
+    learner: Learner | Frozen
     method: Method
-    budget: int
+    budget: Array | int
     settings: StageSettings
     attacker_turns: int
     team_turns: int
-    radius: float = 0.0
+    radius: Array | float = 0.0
     ball: Ball = PAPERS_BALL
-
-    @property
-    def rollout(self) -> Rollout:
-        return Rollout(self.env, self.coach.policy, self.method.attack, self.ball)
 
     @property
     def section(self) -> str:
@@ -68,47 +69,39 @@ class Stage:
     def generations(self) -> int:
         return math.ceil(self.settings.steps / self.generation_steps)
 
-    def init(self, params: Any, key: Array) -> StageState:
+    def init(self, params: Params, key: Array) -> StageState:
+        """The state before the first generation, for a team with these params."""
         method_key, games_key = jax.random.split(key)
-        method = self.method.init(method_key)
-        sides = self._sides(params, method, self._clock(jnp.int32(0), jnp.int32(0)))
-        shape = (self.method.size, self.settings.envs // self.method.size)
-        games = self.rollout.start_many(sides, games_key, shape)
-        _, windows = jax.eval_shape(
-            lambda: self.rollout.collect(sides, games, key, self.settings.window)
-        )
-        return StageState(self.coach.init(params, windows), method, games, params)
+        method, turn = self.method.init(method_key), self.turn(params, jnp.int32(0), jnp.int32(0))
+        games = self.method.start(method, turn, games_key)
+        example = jax.eval_shape(lambda: Batch.of(self.method.collect(method, games, turn, key)[1]))
+        return StageState(self.learner.init(params, example), method, games, params)
 
     def generation(self, state: StageState, key: Array, index: Array) -> tuple[StageState, Metrics]:
         """Play generation `index`, counted from 0."""
         progress = index / self.generations
         select_key, turns_key, conclude_key = jax.random.split(key, 3)
 
-        def play_turn(state: StageState, turn: Array) -> tuple[StageState, tuple[Metrics, ...]]:
-            play_key, method_key, coach_key = jax.random.split(
-                jax.random.fold_in(turns_key, turn), 3
+        def play_turn(state: StageState, number: Array) -> tuple[StageState, tuple[Metrics, ...]]:
+            play_key, method_key, team_key = jax.random.split(
+                jax.random.fold_in(turns_key, number), 3
             )
-            clock = self._clock(index, turn)
-            sides = self._sides(self.coach.params(state.coach), state.method, clock)
-            games, windows = self.rollout.collect(
-                sides, state.games, play_key, self.settings.window
+            turn = self.turn(self.learner.params(state.coach), index, number)
+            games, windows = self.method.collect(state.method, state.games, turn, play_key)
+            method, method_metrics = self.method.update(
+                state.method, windows, method_key, turn.clock
             )
-            method = self.method.remember(state.method, windows, clock)
-            method, method_metrics = self.method.improve(method, method_key, clock)
-            is_teams = ~clock.is_attackers
-            coach = self.coach.remember(
-                state.coach, windows, is_teams | self.method.shares_attacker_turns
-            )
-            coach, coach_metrics = self.coach.improve(coach, coach_key, clock)
-            step = windows.frames.timestep
+            batch = Batch.of(windows)
+            coach, team_metrics = self._learn(state.coach, batch, team_key, turn.clock)
+            step = batch.outcomes
             totals = {"episodes": step.done[:-1].sum(), "rewards": step.reward[1:].sum()}
-            totals["updates"] = coach_metrics.pop("updates", jnp.int32(0))
+            totals["updates"] = team_metrics.pop("updates")
             state = state._replace(coach=coach, method=method, games=games)
-            return state, (method_metrics, coach_metrics, totals)
+            return state, (method_metrics, team_metrics, totals)
 
         state = state._replace(method=self.method.select(state.method, select_key, progress))
         state, by_turn = jax.lax.scan(play_turn, state, jnp.arange(self.turns))
-        params = self.coach.params(state.coach)
+        params = self.learner.params(state.coach)
         method, metrics = self.method.conclude(state.method, params, conclude_key, progress)
         for sums, turns in zip(by_turn, (self.attacker_turns, self.team_turns), strict=False):
             metrics |= {name: values.sum() / turns for name, values in sums.items()}
@@ -116,20 +109,35 @@ class Stage:
         metrics.setdefault("extra_steps", jnp.int32(0))
         return state._replace(method=method), metrics
 
-    def _clock(self, generation: Array, turn: Array) -> Clock:
-        return Clock(
+    def turn(self, params: Params, generation: Array, number: Array) -> Turn:
+        """That turn of that generation, for a team with these params."""
+        clock = Clock(
             generation=generation,
             progress=generation / self.generations,
-            turn=turn,
-            is_attackers=turn < self.attacker_turns,
-            attacker_turn=generation * self.attacker_turns + turn,
-            team_turn=generation * self.team_turns + turn - self.attacker_turns,
+            turn=number,
+            is_attackers=number < self.attacker_turns,
+            attacker_turn=generation * self.attacker_turns + number,
+            team_turn=generation * self.team_turns + number - self.attacker_turns,
         )
+        steps = (generation + number / self.turns) * self.generation_steps
+        team = self.learner.behaviour_params(params, steps)
+        rollout = Rollout(self.env, self.learner.behaviour_policy, NO_ATTACK, self.ball)
+        sides = RolloutParams(team, None, jnp.int32(self.budget), self.radius)
+        return Turn(rollout, sides, self.settings.envs, self.settings.window, clock)
 
-    def _sides(self, params: Any, method: Any, clock: Clock) -> RolloutParams:
-        steps = (clock.generation + clock.turn / self.turns) * self.generation_steps
-        team, attackers = (
-            self.coach.policy_params(params, steps),
-            self.method.attackers(method, clock),
-        )
-        return RolloutParams(team, attackers, jnp.int32(self.budget), self.radius)
+    def _learn(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        """The team remembers every turn, but is updated only in its own."""
+        if isinstance(learner := self.learner, Frozen):
+            return state, {"updates": jnp.int32(0)}
+        is_wanted = ~clock.is_attackers | self.method.shares_attacker_turns
+        state = learner.remember(state, batch, is_wanted)
+
+        @functools.partial(jax.jit, inline=True)  # So that it is traced once.
+        def update() -> tuple[State, Metrics]:
+            after, metrics = learner.update(state, batch, key, clock)
+            return after, {"updates": jnp.int32(1)} | metrics
+
+        if not self.attacker_turns:
+            return update()
+        zeros = jax.tree.map(jnp.zeros_like, update.eval_shape()[1])
+        return jax.lax.cond(clock.is_attackers, lambda: (state, zeros), update)

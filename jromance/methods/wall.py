@@ -15,11 +15,12 @@ from jromance.attacks.learned import feature_size, features
 from jromance.attacks.wolfpack import FOLLOW_UP_STEPS, HORIZON, Wave, Wolfpack
 from jromance.learners.base import Clock
 from jromance.learners.optimizer import Optimizer, TrainState
-from jromance.methods.base import AttackerSet, Method
+from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.networks.policy import Decision
 from jromance.rollout import Rollout, RolloutParams
+from jromance.utils.errors import InputError
 from jromance.utils.types import Metrics
-from jromance_envs import Env
+from jromance_envs import Env, HostedEnv
 
 WAVE_STEPS = 1 + FOLLOW_UP_STEPS
 GAMES, STEPS = 16, 64  # Of one survey.
@@ -118,13 +119,17 @@ class Wall(Method):
     budget: Array | int
     return_scale: Array | float
 
+    @property
+    def uses_return_scale(self) -> bool:
+        return True
+
     def init(self, key: Array) -> TrainState:
         return OPTIMIZER.init(self.attack.init_params(key, feature_size(self.env)))
 
     def attackers(self, state: TrainState, clock: Clock | None = None) -> Any:
         return jax.tree.map(lambda leaf: leaf[None], state.params)
 
-    def leaders(self, state: TrainState) -> AttackerSet:
+    def tested_attackers(self, state: TrainState) -> AttackerSet:
         return AttackerSet(self.attackers(state), jnp.ones(1, bool))
 
     def conclude(
@@ -164,4 +169,12 @@ class Wall(Method):
             return self.conclude(state, team, key, jnp.float32(0))
 
         state, _ = jax.lax.scan(survey, self.init(init_key), jax.random.split(key, SURVEYS_TO_FIT))
-        return self.leaders(state)
+        return self.tested_attackers(state)
+
+
+def wall(setup: MethodSetup) -> Wall:
+    """WALL (Lee et al., 2025), at the run's budget."""
+    if isinstance(setup.env, HostedEnv):
+        raise InputError("wall needs a simulator, and the real game cannot be branched")
+    wolfpack = Wolfpack(setup.team, setup.env.spec.num_agents)
+    return Wall(wolfpack, setup.env, setup.settings.budget, setup.return_scale)

@@ -1,83 +1,63 @@
-"""The recurrent Q-network that all agents share, and greedy play with it."""
+"""Greedy play with one network that all agents share."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.networks import gru
-from jromance.networks.layers import apply, dense, uniform
+from jromance.networks.base import Network
 from jromance.networks.policy import Decision, View, best_actions
-from jromance.settings.stages import TeamSettings
+from jromance.utils.types import Memory, Params
 from jromance_envs import EnvSpec
 
 
-class Agent(nn.Module):
-    hidden_size: int
-    num_actions: int
-
-    @nn.compact
-    def __call__(
-        self, hidden: Array, inputs: Array, keep: Array | None = None
-    ) -> tuple[Array, Array]:
-        """GRU outputs and Q-values: of one step or, given `keep`, of a sequence (see `gru`)."""
-        size = self.hidden_size
-        projected = dense(nn.relu(dense(inputs, size, "encoder")), 3 * size, "gru_input")
-        kernel = self.param("gru_kernel", uniform(size), (size, 3 * size))
-        bias = self.param("gru_bias", uniform(size), (3 * size,))
-        if keep is None:
-            outputs, _ = gru.cell(kernel, bias, hidden, projected)
-        else:
-            outputs = gru.unroll(kernel, bias, hidden, projected, keep)
-        return outputs, dense(outputs, self.num_actions, "head")
-
-
 @dataclass(frozen=True)
-class GreedyAgents:
-    """The policy of a Q-learning team. Its params are the team's: {"agent": ..., "mixer": ...}."""
+class Agents:
+    """The policy of a trained team. Its params are the team's, with the network's under "agent"."""
 
     spec: EnvSpec
-    settings: TeamSettings
-    is_decentralised = True  # An agent's values depend on no other's observation.
+    network: Network
+    last_action: str = "executed"
+    is_decentralised = True  # An agent's outputs depend on no other's observation.
 
-    @property
-    def network(self) -> Agent:
-        return Agent(self.settings.hidden_size, self.spec.num_actions)
+    def init_params(self, key: Array) -> Params:
+        """New weights for the network."""
+        spec = self.spec
+        inputs = jnp.zeros(spec.observation_size + spec.num_actions + spec.num_agents)
+        return self.network.init_params(key, inputs)
 
-    def init_params(self, key: Array) -> Any:
-        observations = jnp.zeros((self.spec.num_agents, self.spec.observation_size))
-        inputs = self._inputs(observations, jnp.zeros(self.spec.num_agents, int))
-        return self.network.init(key, self.init(), inputs)["params"]
+    def init(self) -> Memory:
+        """The memory at an episode's start, with a row per agent."""
+        return jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, (self.spec.num_agents, *jnp.shape(leaf))),
+            self.network.initial_state(),
+        )
 
-    def init(self) -> Array:
-        return jnp.zeros((self.spec.num_agents, self.settings.hidden_size))
-
-    def act(self, params: Any, memory: Array, view: View, key: Array) -> tuple[Array, Decision]:
-        inputs = self._inputs(view.observations, self._last_actions(view))
-        memory, values = apply(self.network, params["agent"], memory, inputs)
+    def act(
+        self, params: Params, memory: Memory, view: View, key: Array
+    ) -> tuple[Memory, Decision]:
+        """The next memory, and each agent's best available action."""
+        memory, values = self.network.step_rows(params["agent"], memory, self._inputs(view))
         return memory, Decision(best_actions(values, view.action_mask), values)
 
-    def replay(self, params: Any, memory: Array, views: View, done: Array) -> Array:
-        """The Q-values [time, windows, agents, actions] that `act` would give along windows."""
+    def unroll(self, params: Params, memory: Memory, views: View, done: Array) -> Array:
+        """The preferences [time, windows, agents, actions] that `act` would give along windows.
+
+        `memory` [windows, agents, ...] is that at their start, and `done` is [time, windows].
+        """
         time, windows, agents = views.last_chosen.shape
-        inputs = self._inputs(views.observations, self._last_actions(views))
-        _, values = apply(
-            self.network,
+        values = self.network.unroll(
             params["agent"],
-            memory.reshape(windows * agents, -1),
-            inputs.reshape(time, windows * agents, -1),
-            jnp.repeat(1.0 - done, agents, axis=1)[..., None],
+            jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), memory),
+            self._inputs(views).reshape(time, windows * agents, -1),
+            jnp.repeat(done, agents, axis=1),
         )
         return values.reshape(time, windows, agents, -1)
 
-    def _last_actions(self, view: View) -> Array:
-        return view.last_executed if self.settings.last_action == "executed" else view.last_chosen
-
-    def _inputs(self, observations: Array, last_actions: Array) -> Array:
+    def _inputs(self, view: View) -> Array:
         agents = self.spec.num_agents
-        identities = jnp.broadcast_to(jnp.eye(agents), (*last_actions.shape, agents))
-        last = jax.nn.one_hot(last_actions, self.spec.num_actions)
-        return jnp.concatenate([observations, last, identities], axis=-1)
+        actions = view.last_executed if self.last_action == "executed" else view.last_chosen
+        identities = jnp.broadcast_to(jnp.eye(agents), (*actions.shape, agents))
+        last = jax.nn.one_hot(actions, self.spec.num_actions)
+        return jnp.concatenate([view.observations, last, identities], axis=-1)

@@ -1,12 +1,66 @@
-"""A GRU in PyTorch's form, over inputs that were projected outside the time loop."""
+"""PyMARL's agent: a GRU in PyTorch's form, whose inputs are projected outside the time loop."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.networks.layers import weight_grads
+from jromance.networks.base import Network
+from jromance.networks.layers import apply, dense, uniform, weight_grads
+from jromance.settings.stages import TeamSettings
+from jromance.utils.types import Params
+from jromance_envs import EnvSpec
+
+
+@dataclass(frozen=True)
+class GruNetwork(Network):
+    """A dense layer, a GRU and a dense head."""
+
+    spec: EnvSpec
+    settings: TeamSettings
+
+    def init_params(self, key: Array, inputs: Array) -> Params:
+        return self._layers.init(key, self.initial_state()[None], inputs[None])["params"]
+
+    def initial_state(self) -> Array:
+        return jnp.zeros(self.settings.hidden_size)
+
+    def step(self, params: Params, state: Array, inputs: Array) -> tuple[Array, Array]:
+        states, outputs = self.step_rows(params, state[None], inputs[None])
+        return states[0], outputs[0]
+
+    def step_rows(self, params: Params, states: Array, inputs: Array) -> tuple[Array, Array]:
+        return apply(self._layers, params, states, inputs)
+
+    def unroll(self, params: Params, states: Array, inputs: Array, done: Array) -> Array:
+        return apply(self._layers, params, states, inputs, 1.0 - done[..., None])[1]
+
+    @property
+    def _layers(self) -> "_Layers":
+        return _Layers(self.settings.hidden_size, self.spec.num_actions)
+
+
+class _Layers(nn.Module):
+    hidden_size: int
+    num_actions: int
+
+    @nn.compact
+    def __call__(
+        self, hidden: Array, inputs: Array, keep: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The GRU's and the head's outputs: of one step or, given `keep`, of a sequence."""
+        size = self.hidden_size
+        projected = dense(nn.relu(dense(inputs, size, "encoder")), 3 * size, "gru_input")
+        kernel = self.param("gru_kernel", uniform(size), (size, 3 * size))
+        bias = self.param("gru_bias", uniform(size), (3 * size,))
+        if keep is None:
+            outputs, _ = cell(kernel, bias, hidden, projected)
+        else:
+            outputs = unroll(kernel, bias, hidden, projected, keep)
+        return outputs, dense(outputs, self.num_actions, "head")
 
 
 class Gates(NamedTuple):

@@ -38,6 +38,13 @@ class Mixer(nn.Module):
         return dense(nn.relu(self.read(inputs, hidden_size, f"{name}_hidden")), size, name)
 
 
+class Unmixed(Mixer):
+    """Each agent's own value, [..., agents]."""
+
+    def __call__(self, inputs: MixerInput) -> Array:
+        return values_of(inputs.values, inputs.actions)
+
+
 class Vdn(Mixer):
     """The sum (Sunehag et al., 2018)."""
 
@@ -81,6 +88,3 @@ class Qplex(Mixer):
         gates = nn.sigmoid(self.read(inputs, heads * agents, "agent_gates"))
         gates *= nn.sigmoid(self.read(with_actions, heads * agents, "action_gates"))
         return (keys[..., None] * gates.reshape(*batch, heads, agents)).sum(-2)
-
-
-MIXERS: dict[str, type[Mixer]] = {"qmix": Qmix, "vdn": Vdn, "qplex": Qplex}

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.utils.errors import UnplayableError
+from jromance.utils.types import Memory, Params
 from jromance_envs import draws
 
 NO_ACTION = -1
@@ -76,6 +77,25 @@ class Exploring(Wrapper):
         uniform_actions = best_actions(noise[:, 1:], view.action_mask)
         explored = jnp.where(noise[:, 0] < epsilon, uniform_actions, decision.actions)
         return memory, decision._replace(actions=explored)
+
+
+@dataclass(frozen=True)
+class Sampling(Wrapper):
+    """Play that draws from the softmax of the preferences. It has no params of its own."""
+
+    def act(
+        self, params: Params, memory: Memory, view: View, key: Array
+    ) -> tuple[Memory, Decision]:
+        policy_key, noise_key = draws.split(key)
+        memory, decision = self.policy.act(params[0], memory, view, policy_key)
+        uniform = draws.uniform(noise_key, view.action_mask.shape).clip(min=1e-37)
+        drawn = best_actions(decision.values - jnp.log(-jnp.log(uniform)), view.action_mask)
+        return memory, decision._replace(actions=drawn)
+
+
+def log_probabilities(preferences: Array, action_mask: Array) -> Array:
+    """The log-softmax over the available actions. The others get a finite, very low number."""
+    return jax.nn.log_softmax(jnp.where(action_mask, preferences, -1e9))
 
 
 def best_actions(preferences: Array, action_mask: Array) -> Array:

@@ -34,7 +34,9 @@ Budget = Annotated[Count, Field(ge=0, le=10**6)]
 Radius = Annotated[Number, Field(ge=0, le=10**6)]
 Episodes = Annotated[Count, Field(ge=1, le=10**7)]
 Optimizer = Annotated[Literal["adam", "rmsprop"], ANY_CASE]
-EnvOptions = dict[str, bool | int | float | str]
+Kind = Literal["actions", "observations"]
+Options = dict[str, bool | int | float | str]
+"""The arguments of an environment's constructor, or of another part's."""
 
 
 class Section(BaseModel):

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jromance.settings.schema import AuditSettings, RunSettings
+from jromance.settings.parts import in_both_stages, in_section, learner_spec
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 
 Values = dict[str, Any]
 """Settings by dotted name, such as {"harden.steps": 1e6}."""
@@ -10,103 +11,97 @@ Values = dict[str, Any]
 PAPER_BUDGETS = {"3m": 4, "8m": 5, "1c3s5z": 6}  # The paper's other maps have the default, 8.
 
 
-def _both_stages(**values: Any) -> Values:
-    return {f"{stage}.{name}": values[name] for stage in ("pretrain", "harden") for name in values}
-
-
-def _section(section: str, **values: Any) -> Values:
-    return {f"{section}.{name}": value for name, value in values.items()}
-
-
 # Multi-step targets charge a catch with the teammates' later exploration, and fast-falling
 # exploration never finds one; either way the team learns to stand still.
 PREDATOR_PREY = {
-    **_both_stages(td_lambda=0.0),
-    **_section("pretrain", learning_rate=1e-3, epsilon_steps=1_000_000),
-    **_section("harden", steps=2_097_152, learning_rate=5e-4),
-    **_section("archive", episodes=4),
-    **_section("log", planner_episodes=64),
+    **in_both_stages(td_lambda=0.0),
+    **in_section("pretrain", learning_rate=1e-3, epsilon_steps=1_000_000),
+    **in_section("harden", steps=2_097_152, learning_rate=5e-4),
+    **in_section("archive", episodes=4),
+    **in_section("log", planner_episodes=64),
 }
 # As in the papers, running out of time is a loss. Otherwise a team can learn to hide for ever.
 SMAC = {"bootstrap_time_outs": False}
 # A quarter of the games and four times the turns: the same steps and updates on 8 processes.
 REAL_GAME = {
-    **_section("pretrain", envs=8, team_turns=64, updates=1, target_every=4),
-    **_section("harden", envs=8, team_turns=64, attacker_turns=64, updates=2, target_every=4),
-    **_section("search", envs=8, attacker_turns=256),
-    **_section("obs_search", envs=8, attacker_turns=512),
-    **_section("attacker", updates=2),
+    **in_section("pretrain", envs=8, team_turns=64, updates=1, target_every=4),
+    **in_section("harden", envs=8, team_turns=64, attacker_turns=64, updates=2, target_every=4),
+    **in_section("search", envs=8, attacker_turns=256),
+    **in_section("obs_search", envs=8, attacker_turns=512),
+    **in_section("attacker", updates=2),
     **{"obs_attacker.updates": 2, "hyar.warm_up_turns": 64},
-    **_section("log", episodes=32),
+    **in_section("log", episodes=32),
 }
-REAL_GAME_TESTS = _section("log", final_episodes=256, planner_episodes=64)
-QUICK = {"minutes": 1.5, **_section("log", final_episodes=256, planner_episodes=64)}
+REAL_GAME_TESTS = in_section("log", final_episodes=256, planner_episodes=64)
+QUICK = {"minutes": 1.5, **in_section("log", final_episodes=256, planner_episodes=64)}
 TUNED: dict[str, Values] = {
     "smac-sim": SMAC,
     "smac": SMAC | REAL_GAME_TESTS,
     "predator-prey": PREDATOR_PREY,
     # A window grows with the square of the armies: keep the replay near 1 GB a seed.
-    "smax/25m": _both_stages(replay_windows=512),
-    "smax/27m_vs_30m": _both_stages(replay_windows=384),
-    "smax/smacv2_20_units": _both_stages(replay_windows=768),
+    "smax/25m": in_both_stages(replay_windows=512),
+    "smax/27m_vs_30m": in_both_stages(replay_windows=384),
+    "smax/smacv2_20_units": in_both_stages(replay_windows=768),
 }
 
 # A window of 64 steps stands in for one of the paper's episodes.
 PAPER = {
-    **_both_stages(
+    **in_both_stages(
         envs=4, window=64, optimizer="rmsprop", final_rate_share=1.0, td_lambda=0.0, target_rate=1.0
     ),
-    **_both_stages(batch_windows=32),
-    **_section("pretrain", steps=2_000_000, team_turns=50, updates=4, target_every=50),
-    **_section("pretrain", learning_rate=5e-4, replay_windows=5000, epsilon_steps=50_000),
-    **_section("harden", steps=800 * 6 * 4 * 64, attacker_turns=3, team_turns=3, updates=10),
-    **_section("harden", replay_windows=8000, max_grad_norm=5.0),
-    **_section("harden", epsilon_start=0.1, epsilon_end=0.02, epsilon_steps=8000),
-    **_section("search", steps=800 * 3 * 4 * 64, envs=4, window=64, attacker_turns=3),
-    **_section("attacker", layers=1, smoothing=0.02, optimizer="rmsprop", learning_rate=2e-4),
-    **_section("attacker", td_lambda=0.0, target_rate=0.005, learning_share=500 / 800),
-    **_section("attacker", updates=10, batch_windows=8, replay_windows=250),
+    **in_both_stages(batch_windows=32),
+    **in_section("pretrain", steps=2_000_000, team_turns=50, updates=4, target_every=50),
+    **in_section("pretrain", learning_rate=5e-4, replay_windows=5000, epsilon_steps=50_000),
+    **in_section("harden", steps=800 * 6 * 4 * 64, attacker_turns=3, team_turns=3, updates=10),
+    **in_section("harden", replay_windows=8000, max_grad_norm=5.0),
+    **in_section("harden", epsilon_start=0.1, epsilon_end=0.02, epsilon_steps=8000),
+    **in_section("search", steps=800 * 3 * 4 * 64, envs=4, window=64, attacker_turns=3),
+    **in_section("attacker", layers=1, smoothing=0.02, optimizer="rmsprop", learning_rate=2e-4),
+    **in_section("attacker", td_lambda=0.0, target_rate=0.005, learning_share=500 / 800),
+    **in_section("attacker", updates=10, batch_windows=8, replay_windows=250),
     # HyAR's one critic step for each step of the game.
-    **_section("obs_search", steps=614_400, envs=4, window=64, attacker_turns=2400),
-    **_section("obs_attacker", hidden_size=256, updates=256, batch_windows=4, replay_windows=1562),
-    **_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
-    **_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
-    **_section("obs_attacker", pool_noise=0.0, shares_turns=False),
-    **_section("hyar", latent_size=64, hidden_size=256, layers=2, kl_weight=0.5),
-    **_section("hyar", warm_up_turns=1000, warm_up_updates=10_000, warm_up_learning_rate=1e-4),
-    **_section("hyar", calibration_size=5000),
+    **in_section("obs_search", steps=614_400, envs=4, window=64, attacker_turns=2400),
+    **in_section(
+        "obs_attacker", hidden_size=256, updates=256, batch_windows=4, replay_windows=1562
+    ),
+    **in_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
+    **in_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
+    **in_section("obs_attacker", pool_noise=0.0, shares_turns=False),
+    **in_section("hyar", latent_size=64, hidden_size=256, layers=2, kl_weight=0.5),
+    **in_section("hyar", warm_up_turns=1000, warm_up_updates=10_000, warm_up_learning_rate=1e-4),
+    **in_section("hyar", calibration_size=5000),
 }
 
 # It plays the games of a whole population, and replays as much.
-ONE_ATTACKER = _section("attacker", replay_windows=128, batch_windows=64)
+ONE_ATTACKER = in_section("attacker", replay_windows=128, batch_windows=64)
 # ROMAO's attacker starts each generation with an empty replay, so generations are few and long.
-OBSERVATIONS = _section("harden", attacker_turns=64, team_turns=64)
-REAL_GAME_OBSERVATIONS = _section("harden", attacker_turns=256, team_turns=256)
+OBSERVATIONS = in_section("harden", attacker_turns=64, team_turns=64)
+REAL_GAME_OBSERVATIONS = in_section("harden", attacker_turns=256, team_turns=256)
 # ROMAO's 30M steps in 25 rounds.
 PAPER_OBSERVATIONS = {
-    **_section("harden", steps=30_720_000, attacker_turns=2400, team_turns=2400, updates=4),
-    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
-    **_section("harden", target_every=50, epsilon_start=0.05, epsilon_end=0.05),
+    **in_section("harden", steps=30_720_000, attacker_turns=2400, team_turns=2400, updates=4),
+    **in_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
+    **in_section("harden", target_every=50, epsilon_start=0.05, epsilon_end=0.05),
 }
 # WALL's agents do not explore, and are told the action that they chose.
 PAPER_WALL = {
-    **_section("harden", steps=3_000_000, attacker_turns=1, team_turns=49, updates=4),
-    **_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
-    **_section("harden", target_every=50, epsilon_start=0.0, epsilon_end=0.0),
+    **in_section("harden", steps=3_000_000, attacker_turns=1, team_turns=49, updates=4),
+    **in_section("harden", learning_rate=5e-4, replay_windows=5000, max_grad_norm=10.0),
+    **in_section("harden", target_every=50, epsilon_start=0.0, epsilon_end=0.0),
     "team.last_action": "chosen",
 }
 
 SMOKE = {
-    **_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
-    **_both_stages(batch_windows=8, replay_windows=32, epsilon_steps=512),
-    **_section("harden", steps=2048, attacker_turns=2),
-    **_section("search", steps=1024, envs=8, window=16, attacker_turns=2),
-    **_section("obs_search", steps=1024, envs=8, window=16, attacker_turns=2),
-    **_section("attacker", updates=1, batch_windows=2, replay_windows=8),
-    **_section("obs_attacker", updates=2, batch_windows=2, replay_windows=16, pool_size=2),
-    **_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
-    **_section("archive", size=4, episodes=2),
-    **_section("log", points=2, episodes=8, final_episodes=16, map_updates=2),
+    **in_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
+    **in_both_stages(batch_windows=8, replay_windows=32, epsilon_steps=512),
+    **in_section("harden", steps=2048, attacker_turns=2),
+    **in_section("search", steps=1024, envs=8, window=16, attacker_turns=2),
+    **in_section("obs_search", steps=1024, envs=8, window=16, attacker_turns=2),
+    **in_section("attacker", updates=1, batch_windows=2, replay_windows=8),
+    **in_section("obs_attacker", updates=2, batch_windows=2, replay_windows=16, pool_size=2),
+    **in_section("hyar", warm_up_turns=1, warm_up_updates=2, calibration_size=32),
+    **in_section("archive", size=4, episodes=2),
+    **in_section("log", points=2, episodes=8, final_episodes=16, map_updates=2),
     **{"log.planner_episodes": 8, "max_effort": 1},
 }
 
@@ -120,11 +115,12 @@ def preset_values(chosen: RunSettings) -> Values:
         # SMAC as the authors ran it does not flag a time-out; the grid does.
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
         if isinstance(chosen, AuditSettings):  # It wants the strongest attackers.
-            values |= _section("attacker", learning_share=1.0, smoothing=0.0)
+            values |= in_section("attacker", learning_share=1.0, smoothing=0.0)
         if "wall" in chosen.methods.values():  # Its authors train against three waves on 2s3z.
             values |= PAPER_WALL | ({"budget": 21} if map_name == "2s3z" else {})
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
+    values |= learner_spec(chosen.learner).defaults if isinstance(chosen, TrainSettings) else {}
     values |= REAL_GAME if family == "smac" and not getattr(chosen, "in_simulator", False) else {}
     values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
     if "observations" in chosen.methods:

@@ -3,19 +3,37 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
+from jromance.settings.parts import (
+    BUILT_IN,
+    FOR_ACTIONS,
+    FOR_OBSERVATIONS,
+    LEARNERS,
+    METHODS,
+    PARTS,
+)
 from jromance.settings.presets import Values, preset_values
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance.settings.stages import HardenSettings, SearchSettings
-from jromance.settings.values import ENV_OPTIONS, fields, flatten, known_to, read_toml, validate
+from jromance.settings.values import fields, flatten, known_to, read_toml, validate
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike
 
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
-KEPT_AS_SAVED = ("env", "seeds", "first_seed", "team.last_action", "kind")
+KEPT_AS_SAVED = (*PARTS, "env", "seeds", "first_seed", "team.last_action", "kind")
 # Other settings' defaults depend on these.
-CHOICES = ("env", "preset", "method", "generator", "attack_kind", "in_simulator")
+CHOICES = (
+    "env",
+    "preset",
+    "method",
+    "learner",
+    "network",
+    "regularizer",
+    "generator",
+    "attack_kind",
+    "in_simulator",
+)
 OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
 UPDATES_BY_STAGE = {
     "pretrain": ("pretrain.updates",),
@@ -26,6 +44,8 @@ UPDATES_BY_STAGE = {
 # From a run's own file: the first is optional, and earlier formats lacked the others.
 MAY_BE_ABSENT = {"init", "generator", "log.map_updates", "search.patience", "obs_search.patience"}
 MAY_BE_ABSENT |= {
+    "network",
+    "regularizer",
     "norm",
     "victims",
     "minutes",
@@ -33,27 +53,8 @@ MAY_BE_ABSENT |= {
     "in_simulator",
     "log.planner_episodes",
 }
-FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
-FOR_OBSERVATIONS = ("obs_attacker", "hyar", "log.map_updates")
-UNUSED_BY_METHOD = {
-    # A vanilla run keeps both limits, as the defaults for its tests.
-    "vanilla": (*FOR_ACTIONS, *FOR_OBSERVATIONS),
-    "random": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
-    "rarl": (
-        *("archive", "attacker.population", "attacker.diversity_weight", "attacker.keep"),
-        *("radius", *FOR_OBSERVATIONS),
-    ),
-    "rap": ("archive", "attacker.diversity_weight", "radius", *FOR_OBSERVATIONS),
-    "romance": ("radius", *FOR_OBSERVATIONS),
-    "wall": ("attacker", "archive", "radius", *FOR_OBSERVATIONS),
-    "random-obs": ("budget", *FOR_ACTIONS, *FOR_OBSERVATIONS),
-    "one-agent": (
-        *("budget", *FOR_ACTIONS, "hyar", "log.map_updates"),
-        *("obs_attacker.pool_size", "obs_attacker.keep"),
-    ),
-    "romao": ("budget", *FOR_ACTIONS),
-    "fixed": ("attacker", "archive", *FOR_OBSERVATIONS),
-}
+UNUSED_BY_METHOD = {name: spec.unused for name, spec in METHODS.items()}
+UNUSED_BY_LEARNER = {name: spec.unused for name, spec in LEARNERS.items()}
 UNUSED_BY_AUDITS = (
     "obs_attacker.pool_noise",
     "obs_attacker.shares_turns",
@@ -81,16 +82,6 @@ UNUSED_BY_GENERATOR = {
     "ata": ("archive", "attacker.diversity_weight", "attacker.population"),
     "random": ("archive", "attacker", "search"),
 }
-UNUSED_BY_LEARNER = {
-    "qmix": ("team.qplex_heads",),
-    "vdn": (
-        "team.qplex_heads",
-        "team.mixer_size",
-        "team.hypernet_size",
-        "harden.mixer_sees_budget",
-    ),
-    "qplex": ("team.mixer_size",),
-}
 
 
 def read_given(
@@ -104,12 +95,15 @@ def read_given(
         choices = {name: from_file[name] for name in CHOICES if name in from_file}
         games = {name: one for name, one in from_file.items() if name.endswith(".envs")}
         usual = flatten(validate(model, _preset(model, choices | games)).model_dump())
-        same_env = direct.get("env", choices["env"]) == choices["env"]
+        replaced = tuple(
+            f"{part}_options."
+            for part in ("env", *PARTS)
+            if direct.get(part, choices.get(part)) != choices.get(part)
+        )
         from_file = {
             name: value
             for name, value in from_file.items()
-            if (name in KEPT_AS_SAVED or value != usual.get(name))
-            and (same_env or not name.startswith(ENV_OPTIONS))
+            if (name in KEPT_AS_SAVED or value != usual.get(name)) and not name.startswith(replaced)
         }
     return _implied(from_file | direct)
 
@@ -187,6 +181,9 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
         return _why_unused_by(settings, name, kind=UNUSED_BY_KIND, generator=UNUSED_BY_GENERATOR)
     if name == "attack" and settings.method != "fixed":
         return f"with method {settings.method}; remove it, or choose fixed"
+    part = "regularizer" if name == "regularizer_weight" else section.removesuffix("_options")
+    if part != name and part in PARTS and (choice := getattr(settings, part)) in BUILT_IN[part]:
+        return f"with {part} {choice}"
     if section == "pretrain" and settings.init is not None:
         return (
             f"with init, which skips pre-training; did you mean {name.replace(section, 'harden')}?"
@@ -212,11 +209,16 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
             name = "search" if kind == "actions" else "obs_search"
             yield from _attacker_breaches(settings, method, name, settings.search_for(kind))
     elif isinstance(settings, TrainSettings):
-        if settings.method == "fixed" and settings.attack is None:
+        if settings.method == "fixed" and not settings.attacks:
             yield "method fixed needs the attack to train against: give --attack"
         for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
             if stage.replay_windows < stage.envs:
                 yield f"{name}.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
+            splits = settings.learner in LEARNERS and not _why_unused(settings, "ppo.minibatches")
+            if splits and stage.steps and stage.envs % settings.ppo.minibatches:
+                yield f"ppo.minibatches must divide {name}.envs, {stage.envs}"
+        if len(settings.attacks) > settings.harden.envs:
+            yield f"{len(settings.attacks)} attacks need as many games: raise harden.envs"
         if settings.harden.steps == 0:
             if settings.method != "vanilla":
                 yield f"harden.steps is 0, so {settings.method} would never run; use method vanilla"

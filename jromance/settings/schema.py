@@ -15,11 +15,12 @@ from jromance.settings.kinds import (
     Budget,
     Count,
     Effort,
-    EnvOptions,
     Episodes,
+    Kind,
     LastAction,
     Norm,
     Number,
+    Options,
     Pace,
     Radius,
     Rate,
@@ -28,19 +29,17 @@ from jromance.settings.kinds import (
     Size,
     Victims,
 )
+from jromance.settings.parts import method_spec, named_as
 from jromance.settings.stages import (
     HardenSettings,
     LogSettings,
     ObsSearchSettings,
+    PpoSettings,
     PretrainSettings,
     SearchSettings,
     TeamSettings,
 )
 
-ActionMethod = Literal["vanilla", "random", "rarl", "rap", "romance", "wall"]
-Method = Annotated[Literal[ActionMethod, "random-obs", "one-agent", "romao", "fixed"], ANY_CASE]
-OBSERVATION_METHODS = ("random-obs", "one-agent", "romao")
-Learner = Annotated[Literal["qmix", "vdn", "qplex"], ANY_CASE]
 Preset = Annotated[Literal["default", "paper", "smoke"], ANY_CASE]
 Generator = Annotated[Literal["ega", "ega-no-prior", "pba", "ata", "random"], ANY_CASE]
 GENERATOR_METHODS = {
@@ -50,7 +49,11 @@ GENERATOR_METHODS = {
     "ata": "rarl",
     "random": "random",
 }
-Kind = Literal["actions", "observations"]
+
+
+def as_list(names: str | list[str] | None) -> list[str]:
+    """A setting that takes one name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 class RunSettings(Section):
@@ -58,7 +61,7 @@ class RunSettings(Section):
 
     env: str = "smax/2s3z"
     """smax/MAP, smac-sim/MAP, smac/MAP, predator-prey, or package.module:name."""
-    env_options: EnvOptions = Field(default_factory=dict)
+    env_options: Options = Field(default_factory=dict)
     """The environment's own settings."""
     preset: Preset = "default"
     """Tuned values, the paper's, or every stage in seconds."""
@@ -95,14 +98,24 @@ class RunSettings(Section):
 class TrainSettings(RunSettings):
     """Pre-train a team, then harden it."""
 
-    method: Method = "romance"
+    method: Annotated[str, named_as("method")] = "romance"
     """Who attacks during hardening."""
-    attack: str | None = None
-    """For method fixed, which it implies: an attack that needs no training, such as pgd."""
-    attack_kind: Literal["observations"] | None = None
-    """Recorded where that attack perturbs observations. It is never given."""
-    learner: Learner = "qmix"
-    """How agents' values are mixed."""
+    attack: str | list[str] | None = None
+    """For method fixed, which it implies: the attacks to train against. They share the games."""
+    attack_kind: Literal["observations", "both"] | None = None
+    """Recorded where those attacks, or a user's method, perturb observations. It is never given."""
+    learner: Annotated[str, named_as("learner")] = "qmix"
+    """How the team learns."""
+    network: Annotated[str, named_as("network")] = "gru"
+    """The network that all agents share."""
+    regularizer: Annotated[str, named_as("regularizer")] = "none"
+    """A term that is added to the learner's loss."""
+    regularizer_weight: Annotated[Number, Field(ge=0, le=10**9)] = 1.0
+    """The coefficient of that term."""
+    method_options: Options = Field(default_factory=dict)
+    learner_options: Options = Field(default_factory=dict)
+    network_options: Options = Field(default_factory=dict)
+    regularizer_options: Options = Field(default_factory=dict)
     seeds: Annotated[Count, Field(ge=1, le=1024)] = 1
     """Teams trained side by side."""
     first_seed: Annotated[Count, Field(ge=0, le=10**9)] = 0
@@ -110,13 +123,20 @@ class TrainSettings(RunSettings):
     init: str | None = None
     """A run or PyMARL checkpoint whose team is hardened, in place of pre-training."""
     team: TeamSettings = TeamSettings()
+    ppo: PpoSettings = PpoSettings()
     pretrain: PretrainSettings = PretrainSettings()
     harden: HardenSettings = HardenSettings()
 
     @property
     def methods(self) -> dict[Kind, str]:
-        is_on_them = self.method in OBSERVATION_METHODS or self.attack_kind
-        return {"observations" if is_on_them else "actions": self.method}
+        if self.attack_kind == "both":
+            return {"actions": self.method, "observations": self.method}
+        return {self.attack_kind or method_spec(self.method).kind: self.method}
+
+    @property
+    def attacks(self) -> list[str]:
+        """The names in `attack`."""
+        return as_list(self.attack)
 
 
 class AuditSettings(RunSettings):
@@ -166,7 +186,7 @@ class EnvSettings(Section):
 
     env: str | None = None
     """The environment, if not the run's."""
-    env_options: EnvOptions = Field(default_factory=dict)
+    env_options: Options = Field(default_factory=dict)
     """The environment's own settings."""
     last_action: LastAction | None = None
     """What an agent is told it did after an attack, if not as in the team's training."""

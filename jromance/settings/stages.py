@@ -31,8 +31,23 @@ class TeamSettings(Section):
     """Units in the networks that make the mixer's weights."""
     qplex_heads: Size = 2
     """Heads that weigh QPLEX's advantages."""
+    critic_size: Size = 128
+    """Units in each of the two layers of PPO's critic."""
     last_action: LastAction = "executed"
     """What an agent is told it did after an attack."""
+
+
+class PpoSettings(Section):
+    """The updates of MAPPO and IPPO."""
+
+    epochs: Size = 2
+    """Passes over a turn's games."""
+    minibatches: Size = 4
+    """Gradient steps in a pass, which share the games."""
+    clip: Rate = 0.2
+    """How far the ratio of probabilities may stray from 1 and still gain."""
+    entropy_weight: Annotated[Number, Field(ge=0, le=1000)] = 0.01
+    """The bonus for the policy's entropy."""
 
 
 class StageSettings(Section):
@@ -99,7 +114,7 @@ class HardenSettings(PretrainSettings):
     epsilon_steps: Steps = 1_000_000
     """Steps over which exploration falls."""
     mixer_sees_budget: bool = True
-    """Give the mixer the share of the budget left (Eq. 9)."""
+    """Give the mixer, or MAPPO's critic, the share of the budget left (Eq. 9)."""
 
 
 class SearchSettings(StageSettings):

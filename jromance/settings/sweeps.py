@@ -12,6 +12,7 @@ _STAGE = (
 _BY_SECTION = {
     "pretrain": _STAGE,
     "harden": _STAGE,
+    "ppo": ("clip", "entropy_weight"),
     "attacker": (
         "attack_prior",
         "temperature",
@@ -42,7 +43,7 @@ _BY_SECTION = {
     ),
 }
 SWEEPABLE = (
-    *("budget", "radius", "discount"),
+    *("budget", "radius", "discount", "regularizer_weight"),
     *(f"{section}.{name}" for section, names in _BY_SECTION.items() for name in names),
 )
 """They shape no array and choose no branch."""

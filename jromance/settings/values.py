@@ -9,12 +9,15 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from jromance.settings.kinds import Section
+from jromance.settings.parts import PARTS
 from jromance.settings.presets import Values
 from jromance.utils.errors import InputError, nearest
 from jromance.utils.paths import PathLike, user_path
 
 SectionT = TypeVar("SectionT", bound=Section)
 ENV_OPTIONS = "env_options."
+OPTIONS = (ENV_OPTIONS, *(f"{part}_options." for part in PARTS))
+"""The prefixes of constructors' arguments, which the constructors themselves define."""
 
 
 def fields(model: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -22,7 +25,7 @@ def fields(model: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldI
     for name, field in model.model_fields.items():
         if isinstance(field.default, Section):
             yield from fields(type(field.default), f"{prefix}{name}.")
-        elif name != "env_options":
+        elif f"{name}." not in OPTIONS:
             yield prefix + name, field
 
 
@@ -61,13 +64,15 @@ def validate(model: type[SectionT], values: Values) -> SectionT:
     """Build `model` from its defaults and `values`, or name the first bad one."""
     known = dict(fields(model))
     for name in values:
-        if name not in known and not name.startswith(ENV_OPTIONS):
+        is_option = name.startswith(OPTIONS) and name.partition(".")[0] in model.model_fields
+        if name not in known and not is_option:
             raise InputError(f"unknown setting {name!r}; did you mean {_meant(name, known)!r}?")
     try:
         return model.model_validate(nest(flatten(model().model_dump()) | values))
     except ValidationError as error:
         problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"][:2]))
+        depth = 1 if problem["loc"][0] in known else 2  # A union adds the name of its member.
+        name = ".".join(map(str, problem["loc"][:depth]))
         raise InputError(describe_problem(name, problem)) from None
 
 

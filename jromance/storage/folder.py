@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     further_attacks: str = ""
     attack_ids: dict[str, str] = {}
     """By the name in the rows, a digest of each attack that is not built in."""
+    part_ids: dict[str, str] = {}
+    """A digest of the code of a user's network, regularizer, learner and method."""
     defense_digest: str = ""
     """Of the defense that an audit attacked through."""
     env_spec: dict[str, Any]
@@ -225,13 +227,20 @@ def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterat
         attacks = [migrations.without_code(one) for one in attacks]
     if migrations.knew_code_by_trace(found.format_version, teams[1]):
         teams = [one.subject.name if one.subject else None for one in (found, wanted)]
-    # Format 2 pooled an audit's attackers even against its team. Before the tests, that is no loss.
-    were_pooled = found.format_version <= 2 and not is_finished and wanted.attack_ids
+    # Before the tests, attackers that were pooled are no loss.
+    were_pooled = (
+        migrations.pooled_own_attackers(found.format_version)
+        and not is_finished
+        and wanted.attack_ids
+    )
     if were_pooled and all(digest in found.attacks for digest in wanted.attack_ids.values()):
         attacks[0] = attacks[1]
     if attacks[0] != attacks[1]:
         further = "" if found.kind == "evaluation" else "further "
         yield f"its {further}attacks are {attacks[0] or 'none'}"
+    for part, digest in wanted.part_ids.items():
+        if found.settings.get(part) == wanted.settings[part] and found.part_ids.get(part) != digest:
+            yield f"the code of its {part}, {wanted.settings[part]}, has changed"
     if found.defense_digest != wanted.defense_digest:
         yield f"it was played behind {'another' if found.defense_digest else 'no'} defense"
     if teams[0] != teams[1]:

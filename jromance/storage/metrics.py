@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from jromance.storage import migrations
 from jromance.storage.folder import Manifest, RunFolder
 from jromance.storage.sheets import read_sheet
 from jromance.utils.errors import InputError
@@ -14,13 +15,16 @@ from jromance.utils.types import Row
 
 FILE = "metrics.csv"
 # No wall time: the same run gives the same file, resumed or not.
+COUNTS = ("episodes", "updates", "extra_steps")
 COLUMNS = (
     *("seed", "stage", "steps", "win_rate", "mean_return", "attacked_win_rate", "attacked_return"),
     *("team_loss", "attacker_loss", "diversity", "archive_size", "archive_quality"),
     *("pool_size", "lost_episodes"),
     *("exposed_win_rate", "exposed_return", "unseen_win_rate", "unseen_return"),
-    *(COUNTS := ("episodes", "updates", "extra_steps")),
+    *COUNTS,
 )
+FURTHER = "train_"
+"""Opens the name of any other metric that a learner or a method reports."""
 KINDS = (
     dict.fromkeys(COLUMNS, float) | dict.fromkeys(("seed", "steps", *COUNTS), int) | {"stage": str}
 )
@@ -31,31 +35,35 @@ class MetricsFile:
     """Checkpoints hold the file's text, so resuming drops the rows of work that was lost."""
 
     def __init__(self, folder: RunFolder, text: str = "") -> None:
-        self._folder, self.text = folder, ",".join(COLUMNS) + "\n"
+        self._folder, self._rows = folder, list[Row]()
         self.append(list(csv.DictReader(io.StringIO(text))))
 
     def append(self, rows: list[Row]) -> None:
+        """Add rows, and write the file anew."""
+        self._rows += [{_column(name): _cell(row[name]) for name in row} for row in rows]
+        further = sorted({name for row in self._rows for name in row}.difference(COLUMNS))
         lines = io.StringIO()
-        writer = csv.DictWriter(lines, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-        self.text += lines.getvalue()
+        writer = csv.DictWriter(lines, [*COLUMNS, *further], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self._rows)
+        self.text = lines.getvalue()
         self._folder.write(FILE, self.text)
 
 
 def read(folder: RunFolder) -> pd.DataFrame:
     """The whole file of a run that has played all its stages."""
     path, manifest = folder.path / FILE, folder.manifest
-    metrics = read_sheet(path, KINDS, ("seed", "stage", "steps", "mean_return"))
+    metrics = read_sheet(path, KINDS, ("seed", "stage", "steps", "mean_return"), FURTHER)
     if missing := [name for name in COLUMNS[:7] if name not in metrics]:
         raise InputError(f"{path} is damaged: it has no column {missing[0]}")
-    metrics = metrics.reindex(columns=COLUMNS).astype(dict.fromkeys(COUNTS, "Int64"))
+    columns = [*COLUMNS, *metrics.columns.difference(COLUMNS)]
+    metrics = metrics.reindex(columns=columns).astype(dict.fromkeys(COUNTS, "Int64"))
     metrics["stage"] = metrics.stage.str.strip().str.lower()
     if strange := set(metrics.stage) - set(STAGES):
         raise InputError(f"{path} is damaged: {min(strange)!r} is no stage")
-    if (metrics.filter(like="win_rate") > 1).any(axis=None):
+    if (metrics[list(COLUMNS)].filter(like="win_rate") > 1).any(axis=None):
         raise InputError(f"{path} is damaged: its win rates should run from 0 to 1")
-    if manifest.settings.get("kind") == "observations":
-        metrics["stage"] = "search-obs"  # Format 1 called it "search".
+    metrics["stage"] = migrations.upgraded_stages(metrics.stage, manifest.settings)
     if manifest.kind == "train":
         last = _last_step(manifest)
         seeds = set(
@@ -85,6 +93,10 @@ def _last_step(manifest: Manifest) -> int:
             generation = turns * settings[f"{stage}.envs"] * settings[f"{stage}.window"]
             last += math.ceil(steps / generation) * generation
     return last
+
+
+def _column(name: str) -> str:
+    return name if name in COLUMNS or name.startswith(FURTHER) else FURTHER + name
 
 
 def _cell(value: Any) -> Any:

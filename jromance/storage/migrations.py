@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
 from jromance.settings.presets import Values
 from jromance.settings.values import ENV_OPTIONS
 from jromance.utils.arrays import Arrays
@@ -22,6 +24,8 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = settings | {f"{ENV_OPTIONS}like_smac": False}
     if version <= 2 and re.fullmatch(r"obs-mode\d|pgd", str(settings.get("attack")).lower()):
         settings = settings | {"attack_kind": "observations"}
+    if version <= 2 and "learner" in settings:
+        settings = {"network": "gru", "regularizer": "none"} | settings
     if version <= 2 and "radius" in settings:
         settings = {"norm": "l1", "victims": 1} | settings
     if version <= 2 and "kind" in settings and settings["env"].startswith("smac/"):
@@ -29,9 +33,9 @@ def upgraded_settings(settings: Values, version: int) -> Values:
     return settings
 
 
-def upgraded_arrays(arrays: Arrays, version: int, is_on_observations: bool) -> Arrays:
+def upgraded_arrays(arrays: Arrays, version: int, kinds: Sequence[str]) -> Arrays:
     """Format 1 kept attackers of either kind under one name."""
-    if version > 1 or not is_on_observations:
+    if version > 1 or "actions" in kinds:
         return arrays
     return {re.sub(r"^attackers", "obs_attackers", name): arrays[name] for name in arrays}
 
@@ -45,6 +49,26 @@ def former_defaults(settings: Values, version: int) -> Values:
         for name, value in settings.items()
         if version <= 2 and (CHANGED_DEFAULTS.fullmatch(name) or name.startswith(prefixes))
     }
+
+
+def named_attacks(version: int) -> bool:
+    """Whether the manifest gives each attack's digest by name. Formats 1 and 2 had only a list."""
+    return version > 2
+
+
+def defense_updates_follow_games(version: int) -> bool:
+    """In formats 1 and 2, a defense's default updates did not grow with its games."""
+    return version > 2
+
+
+def pooled_own_attackers(version: int) -> bool:
+    """Format 2 pooled the seeds of an audit's attackers even against the team that it audited."""
+    return version <= 2
+
+
+def upgraded_stages(stages: "pd.Series[str]", settings: Values) -> "pd.Series[str]":
+    """Format 1 called the search of an audit on observations "search"."""
+    return stages.mask(stages.eq("search") & (settings.get("kind") == "observations"), "search-obs")
 
 
 def knew_code_by_trace(version: int, identity: str | None) -> bool:

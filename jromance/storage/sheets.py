@@ -16,10 +16,13 @@ BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 TRUTHS = {"true": "1", "false": "0"}
 
 
-def read_sheet(path: Path, kinds: Mapping[str, type], required: Collection[str]) -> pd.DataFrame:
+def read_sheet(
+    path: Path, kinds: Mapping[str, type], required: Collection[str], prefix: str | None = None
+) -> pd.DataFrame:
     """The columns in `kinds` that the file has, as `str`, `int` or `float`.
 
     It must have those that are `required`, with no empty cell in any of them that holds numbers.
+    Columns whose names start with `prefix` are read too, as floats.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -31,6 +34,7 @@ def read_sheet(path: Path, kinds: Mapping[str, type], required: Collection[str])
         cells, has_decimal_commas = _cells(text)
         if missing := [name for name in required if name not in cells]:
             raise ValueError(f"it has no column {missing[0]}")
+        kinds = {name: float for name in cells if prefix and name.startswith(prefix)} | dict(kinds)
         columns = {
             name: cells[name]
             if kinds[name] is str

@@ -14,7 +14,7 @@ from jromance.loading.saved import pack
 from jromance.methods.stage import Stage, StageState
 from jromance.storage import checkpoints
 from jromance.storage.folder import RunFolder
-from jromance.storage.metrics import MetricsFile
+from jromance.storage.metrics import COUNTS, MetricsFile
 from jromance.training.compiled_stage import Snapshot
 from jromance.training.plan import Plan
 from jromance.training.progress import Progress
@@ -115,7 +115,8 @@ class Callback(abc.ABC):
     def save(self, stage: Stage, state: StageState, snapshot: Snapshot, steps: int) -> None:
         team = snapshot.team if self.plan.kind == "train" else None
         kind = "observations" if stage.method.attack.uses_radius else "actions"
-        arrays = pack(team, {kind: snapshot.leaders}, steps, self.counts.get("extra_steps"))
+        attackers = snapshot.saved_attackers and snapshot.tested_attackers
+        arrays = pack(team, {kind: attackers}, steps, self.counts.get("extra_steps"))
         arrays |= self.notes | to_arrays(state, "state")
         arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
         checkpoints.save(self.folder.checkpoints / str(steps), arrays)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jromance.methods.base import AttackerSet
-from jromance.methods.catalog import RETURN_SCALE
+from jromance.methods.schedule import RETURN_SCALE
 from jromance.methods.stage import StageState
 from jromance.settings.presets import Values
 from jromance.settings.sweeps import SWEEPABLE
@@ -27,9 +27,9 @@ class Snapshot(NamedTuple):
 
     team: Any
     first_team: Any
-    attacker_set: AttackerSet | None
-    leaders: AttackerSet | None
-    learners: AttackerSet | None
+    saved_attackers: AttackerSet | None
+    tested_attackers: AttackerSet | None
+    trained_attackers: AttackerSet | None
 
 
 class CompiledStage:
@@ -95,9 +95,10 @@ class CompiledStage:
     def _networks(self, state: StageState) -> Snapshot:
         method = self.stage.method
         attacker_sets = (
-            pick(state.method) for pick in (method.attacker_set, method.leaders, method.learners)
+            pick(state.method)
+            for pick in (method.saved_attackers, method.tested_attackers, method.trained_attackers)
         )
-        return Snapshot(self.stage.coach.params(state.coach), state.first_params, *attacker_sets)
+        return Snapshot(self.stage.learner.params(state.coach), state.first_params, *attacker_sets)
 
     def _generation(
         self, state: StageState, key: Array, swept: Values, index: Array

@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import jax
 
+from jromance.learners.base import Learner
 from jromance.learners.q_learning import QLearning
+from jromance.rollout import RolloutState
 from jromance.training.cluster.shares import jobs_at_once
 from jromance.training.compiled_stage import CompiledStage
 from jromance.utils import machine
@@ -97,17 +99,20 @@ def _needs(program: CompiledStage) -> tuple[float, float, str]:
     stage, shapes, rows = program.stage, program.shapes, program.spread.padded_rows
     section, window = stage.section, stage.settings.window + 1
     attackers = "obs_attacker" if stage.method.attack.uses_radius else "attacker"
+    games = jax.tree.leaves(shapes.games, lambda one: isinstance(one, RolloutState))
     parts = {
         f"{section}.replay_windows": _bytes(shapes.coach) / rows,
         f"{attackers}.replay_windows": _bytes(shapes.method) / rows,
-        f"{section}.envs": _bytes(shapes.games.frame) / rows * window * WINDOW_COPIES,
+        f"{section}.envs": _bytes([one.frame for one in games]) / rows * window * WINDOW_COPIES,
     }
-    if isinstance(coach := stage.coach, QLearning):
-        spec, batch = stage.env.spec, coach.settings.batch_windows * window
-        numbers = ACTIVATIONS * coach.team.settings.hidden_size + 4 * spec.observation_size
-        parts[f"{section}.batch_windows"] = 4.0 * batch * spec.num_agents * numbers
+    working = parts[f"{section}.envs"]
+    if isinstance(learner := stage.learner, Learner):
+        spec, batch = stage.env.spec, learner.batch_windows * window
+        numbers = ACTIVATIONS * learner.setup.settings.team.hidden_size + 4 * spec.observation_size
+        backward = 4.0 * batch * spec.num_agents * numbers
+        setting = f"{section}.{'batch_windows' if isinstance(learner, QLearning) else 'envs'}"
+        parts[setting], working = parts.get(setting, 0) + backward, working + backward
     state = _bytes(shapes) / rows
-    working = parts[f"{section}.envs"] + parts.get(f"{section}.batch_windows", 0)
     return state, working, max(parts, key=parts.__getitem__)
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from jromance.evaluation.evaluator import Limits, Opponent
-from jromance.learners.team import AnyTeam
 from jromance.methods.stage import Stage
+from jromance.networks.team import Team
 from jromance.settings.presets import Values
 from jromance.settings.resolution import in_effect
 from jromance.settings.schema import RunSettings
@@ -31,7 +31,7 @@ class Plan:
     settings: RunSettings
     seeds: list[int]
     env: Env
-    team: AnyTeam
+    team: Team
     build: Callable[[Values], list[Stage]]
     """The stages, given the traced values of what differs by row: swept settings, the scale."""
     params_for: Callable[[list[int]], Any]
@@ -48,6 +48,7 @@ class Plan:
     further_attacks: str = ""
     """Identifies those that the user added."""
     attack_ids: dict[str, str] = dataclasses.field(default_factory=dict)
+    part_ids: dict[str, str] = dataclasses.field(default_factory=dict)
     defense_digest: str = ""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """Attacks that cannot be played, and why."""
@@ -68,7 +69,7 @@ class Plan:
 
     def measures_scale(self, index: int) -> bool:
         """Whether that stage's attackers go by measured returns, and not by a user's word alone."""
-        return hasattr(self.stages[index].method, "return_scale") and not is_built_in(self.env)
+        return self.stages[index].method.uses_return_scale and not is_built_in(self.env)
 
     def first_params(self) -> Any:
         return self.params_for(self.seeds)
@@ -96,6 +97,7 @@ class Plan:
             subject=self.subject,
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
+            part_ids=self.part_ids,
             defense_digest=self.defense_digest,
             **provenance(self.settings.env, self.env),
         )

@@ -15,7 +15,8 @@ from jromance.evaluation.suite import Suite, version
 from jromance.loading.saved import pack, restore_attackers
 from jromance.methods.base import AttackerSet
 from jromance.methods.stage import Stage
-from jromance.settings.schema import AuditSettings, Kind
+from jromance.settings.kinds import Kind
+from jromance.settings.schema import AuditSettings
 from jromance.settings.stages import SearchSettings
 from jromance.storage.results import FRESH
 from jromance.training.callback import NOTES, Callback, LogPoint
@@ -68,13 +69,13 @@ class SearchCallback(Callback):
         plan, snapshot = self.plan, point.snapshot
         stage, episodes = plan.stages[point.stage], plan.settings.log.episodes
         assert isinstance(stage.settings, SearchSettings)
-        learners = Opponent(stage.method.test_attack, snapshot.learners)
+        learners = Opponent(stage.method.test_attack, snapshot.trained_attackers)
         ranking = self._searcher.rank(self._team, learners, plan.limits, episodes, "log")
         scores, search = take_rows(ranking.scores, np.s_[:, 0]), self._search(stage)
         score = scores.won.mean(1) + scores.returns.mean(1) / self.return_scales
         going = ~search.has_stalled
         self._keep(stage, "champion", ranking.best(1), going & (score < search.best))
-        self._keep(stage, "roster", snapshot.attacker_set, going)
+        self._keep(stage, "roster", snapshot.saved_attackers, going)
         self._keep(
             stage, "search", search.after(score, point.stage_steps, stage.settings.patience), going
         )

@@ -8,7 +8,8 @@ from jromance.evaluation.evaluator import Opponent
 from jromance.evaluation.preparation import prepare
 from jromance.evaluation.recorder import Outcome, ResultRecorder, is_slow
 from jromance.loading.saved import pack
-from jromance.methods.romao.pool import Romao
+from jromance.settings.kinds import Kind
+from jromance.settings.resolution import in_effect
 from jromance.training.callback import Callback, LogPoint
 from jromance.training.compiled_stage import Snapshot
 from jromance.training.progress import Progress
@@ -28,12 +29,12 @@ class TeamCallback(Callback):
 
         score = test("", Opponent(NO_ATTACK))
         if method.attack is not NO_ATTACK:
-            own = Opponent(method.test_attack, snapshot.leaders)
+            own = Opponent(method.test_attack, snapshot.tested_attackers)
             score += f", attacked {test('attacked', own)}"
-            if isinstance(method, Romao):  # The team stands still until its attacker has learned.
+            if method.tests_earlier_team:
                 test("exposed", own, point.earlier_team)
         if plan.log_attack:
-            score += f", unseen {test('unseen', plan.onlooker)}"
+            score += f", unseen {test('unseen', plan.log_attack)}"
         self.record(point, point.steps)
         return score
 
@@ -42,16 +43,17 @@ class TeamCallback(Callback):
 
     def conclude(self, progress: Progress) -> Outcome:
         plan, last, evaluator = self.plan, self._last, self.evaluator
-        stage, log, (kind,) = plan.stages[-1], plan.settings.log, plan.settings.methods
+        stage, log = plan.stages[-1], plan.settings.log
+        kind: Kind = "observations" if stage.method.attack.uses_radius else "actions"
         opponents, kept, descriptors = dict(plan.opponents), None, []
-        if last.attacker_set is not None:
-            own = Opponent(stage.method.test_attack, last.attacker_set)
+        if last.saved_attackers is not None:
+            own = Opponent(stage.method.test_attack, last.saved_attackers)
             ranking = evaluator.rank(last.team, own, plan.limits, log.episodes)
             kept = ranking.best(plan.settings.keep(kind))
             opponents["own"] = own._replace(attacker_set=kept, trained_against=True)
             if kind == "actions":
                 descriptors = action_descriptors(evaluator, ranking)
-            elif plan.settings.methods[kind] == "romao":
+            elif "log.map_updates" in in_effect(plan.settings):
                 descriptors = pool_descriptors(
                     evaluator, last.first_team, own, plan.limits, log.map_updates
                 )

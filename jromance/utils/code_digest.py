@@ -40,7 +40,9 @@ def code_digest(thing: Any) -> str:
     it as it is.
     """
     hashed = hashlib.sha256()
-    for part in _Walk(type(thing).__module__.partition(".")[0]).parts(thing):
+    owner = thing if isinstance(thing, type) else type(thing)
+    whole = (thing, _constructors(thing)) if isinstance(thing, type) else thing
+    for part in _Walk(owner.__module__.partition(".")[0]).parts(whole):
         hashed.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
     return CODE + hashed.hexdigest()[:12]
 
@@ -152,6 +154,14 @@ class _Walk:
         file = getattr(sys.modules.get(module), "__file__", None) or ""
         is_library = package in {"jromance", "jromance_envs", *sys.stdlib_module_names}
         return package == self.package != "builtins" or not (is_library or "-packages" in file)
+
+
+def _constructors(owner: type) -> list[Any]:
+    """Those that its user wrote. Only an object shows their work in its attributes."""
+    found = (getattr(owner, name, None) for name in ("__init__", "__post_init__"))
+    return [
+        one for one in found if inspect.isfunction(one) and one.__code__.co_filename != "<string>"
+    ]
 
 
 def _own(owner: type, members: Mapping[str, Any]) -> dict[str, Any]:

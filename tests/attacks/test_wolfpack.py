@@ -9,9 +9,9 @@ from jromance.attacks.base import Insight, Scene
 from jromance.attacks.wolfpack import HORIZON, Wolfpack, start_chance
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.evaluation.preparation import prepare
-from jromance.learners.team import OwnTeam
 from jromance.methods.wall import targets_ahead, wave_damage
 from jromance.networks.policy import Decision, View, best_actions
+from jromance.networks.team import PolicyTeam
 from jromance.rollout import Rollout, RolloutParams
 from jromance_envs import EnvSpec, TimeStep
 
@@ -56,7 +56,7 @@ class Linear:
         return memory, Decision(best_actions(values, view.action_mask), values)
 
 
-TEAM = OwnTeam(Linear(jnp.array([[1.0, 0.5, 0.0]])))
+TEAM = PolicyTeam(Linear(jnp.array([[1.0, 0.5, 0.0]])))
 WOLFPACK = Wolfpack(TEAM, 5)
 
 
@@ -109,7 +109,7 @@ def test_followers_are_the_living_agents_whose_policies_would_move():
     only_first = mask.at[1:, 1:].set(False)  # So that agent 0 alone can be the first victim.
     step = March().reset(KEY)[1]._replace(alive=jnp.arange(5) < 4, action_mask=only_first)
     scene = Scene(step, 8, 8, insight=Insight(policy, policy.params, None, view, None))
-    wolfpack = Wolfpack(OwnTeam(policy), 5)
+    wolfpack = Wolfpack(PolicyTeam(policy), 5)
     first, followers = wolfpack.choose(scene, decision, KEY)
     assert (np.flatnonzero(first).tolist(), np.flatnonzero(followers).tolist()) == ([0], [2, 3])
 

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 from games import Bridge, Ordered
-from jromance.learners.team import Team
-from jromance.methods.catalog import Setup
+from helpers import team_of
+from jromance.methods.base import MethodSetup
 from jromance.methods.romance.population import Experience
 from jromance.rollout import Outcomes
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import AuditSettings
-from jromance.settings.stages import TeamSettings
 from jromance.utils.jit import jit
 
 KEY = jax.random.key(0)
@@ -23,9 +22,8 @@ def romance(env=None, **values):
     settings = resolve(
         AuditSettings, {"budget": 1, "search.window": 4, "attacker.exploration": 0} | values, {}
     )
-    method = Setup(
-        env, Team(env.spec, "vdn", TeamSettings()), settings, settings.search, env.spec.return_scale
-    ).romance()
+    setup = MethodSetup(env, team_of(env.spec), settings, settings.search, env.spec.return_scale)
+    method = setup.build("romance")
     return dataclasses.replace(
         method, rollout=dataclasses.replace(method.rollout, policy=Ordered())
     )

@@ -12,9 +12,10 @@ from jromance.attacks.noise import any_direction
 from jromance.learners.base import Clock
 from jromance.learners.optimizer import TrainState
 from jromance.learners.returns import Returns
-from jromance.methods.catalog import Setup, audit_stages
+from jromance.methods.base import MethodSetup
 from jromance.methods.romao.representation import Representation
 from jromance.methods.romao.td3 import Transitions
+from jromance.methods.schedule import audit_stages
 from jromance.rollout import Outcomes, Rollout, RolloutParams
 from jromance.settings.attackers import HyarSettings
 from jromance.settings.resolution import resolve
@@ -103,7 +104,7 @@ def test_only_the_stale_part_of_a_latent_is_relabelled(warmed):
 
 def method(name="romao", **given):
     settings = resolve(TrainSettings, flatten(given) | {"method": name, "preset": "smoke"}, {})
-    return Setup(Gauges(), TEAM, settings, settings.harden, 4.0).romao()
+    return MethodSetup(Gauges(), TEAM, settings, settings.harden, 4.0).build("romao")
 
 
 def clock(generation, turn):
@@ -158,8 +159,8 @@ def test_the_pool_fills_evicts_and_is_drawn_from_once_an_episode():
         for number in range(4):
             state = turn(state, clock(generation, number))
         assert state.replay.size == 2 * 8
-        assert stamps(romao.attacker_set(state)) == list(range(generation + 1))[-3:]
-        assert stamps(romao.leaders(state)) == [generation]
+        assert stamps(romao.saved_attackers(state)) == list(range(generation + 1))[-3:]
+        assert stamps(romao.tested_attackers(state)) == [generation]
 
     sides = RolloutParams(None, romao.attackers(state, clock(3, 2)), 0, 1.0)
     play = jit(lambda: rollout.collect(sides, rollout.start_many(sides, KEY, (1, 600)), KEY, 4))

@@ -5,22 +5,20 @@ import jax.numpy as jnp
 import optax
 import pytest
 
-from jromance.commands.train import plan_training
-from jromance.methods.catalog import METHODS
-from jromance.networks.mixers import MIXERS
-from jromance.settings.schema import OBSERVATION_METHODS
+from jromance.settings.parts import LEARNERS, METHODS
 from jromance.training.compiled_stage import CompiledStage
+from jromance.training.team_plan import plan_training
 
 ACTION_METHODS = ("random", "rarl", "rap", "romance", "wall", "fixed")
 ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM", "smac/3m")
 COMBINATIONS = [
-    *itertools.product(["games:Scramble"], METHODS, MIXERS),
+    *itertools.product(["games:Scramble"], METHODS, LEARNERS),
     *itertools.product(ENVS, ["romance", "romao"], ["qmix"]),
     *(
         pytest.param(*combination, marks=pytest.mark.slow)
         for combination in (
             *itertools.product(ENVS, sorted(METHODS.keys() - {"romance", "romao"}), ["qmix"]),
-            *itertools.product(ENVS, ["romance", "romao"], ["vdn", "qplex"]),
+            *itertools.product(ENVS, ["romance", "romao"], ["qplex", "mappo"]),
         )
         if combination[:2] != ("smac/3m", "wall")
     ),
@@ -67,7 +65,7 @@ def test_a_generation_gives_every_method_equal_steps_and_updates(method):
     views = state.coach.replay.items[1].views
     assert (views.last_chosen != views.last_executed).any() == (method in ACTION_METHODS)
     # The team stores what it saw: on the bridge, a clean observation is all zeros and ones.
-    assert (views.observations % 1 != 0).any() == (method in OBSERVATION_METHODS)
+    assert (views.observations % 1 != 0).any() == (METHODS[method].kind == "observations")
     if method in ("rarl", "rap", "romance"):
         assert (optax.tree.get(state.method.trainees.optimizer_state, "count") == 2).all()
 

@@ -7,8 +7,8 @@ import pytest
 
 from helpers import DATA, copy_of, edit_json
 from jromance.api import InputError, evaluate, export
-from jromance.commands.train import plan_training
 from jromance.loading.team import LoadedTeam
+from jromance.training.team_plan import plan_training
 
 ENV = {"env": "smac-sim/3m"}
 USUAL = {"map_name": "3m", "step_mul": 8, "difficulty": 7, "seed": 5, "game_version": None}

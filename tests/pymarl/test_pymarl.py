@@ -8,22 +8,21 @@ import numpy as np
 import pytest
 
 from games import TINY, Bridge, Ordered
+from helpers import team_of
 from jromance.api import InputError, audit, evaluate, export, train
 from jromance.attacks.imported import ImportedAttack
-from jromance.commands.train import plan_training
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
-from jromance.learners.team import Team
 from jromance.loading.imported import Imported
 from jromance.loading.saved import Saved
 from jromance.methods.base import AttackerSet
 from jromance.networks.layers import apply
-from jromance.networks.mixers import MIXERS, MixerInput
+from jromance.networks.mixers import MixerInput
 from jromance.networks.policy import View
-from jromance.settings.stages import TeamSettings
-from jromance.storage.pymarl.checkpoints import write_team
+from jromance.storage.pymarl.checkpoints import MIXED_LEARNERS, write_team
 from jromance.storage.pymarl.layout import ATTACKER, to_pymarl
 from jromance.storage.pymarl.reader import read_tensors
 from jromance.storage.pymarl.writer import write_tensors
+from jromance.training.team_plan import plan_training
 
 KEY, ENV = jax.random.key(0), "games:Bridge"
 
@@ -34,13 +33,13 @@ def exported(tiny_run, tmp_path):
 
 
 def new_team(folder, learner):
-    team = Team(Bridge().spec, learner, TeamSettings(hidden_size=8, mixer_size=4, hypernet_size=5))
+    team = team_of(Bridge().spec, learner, hidden_size=8, mixer_size=4, hypernet_size=5)
     params = jax.jit(team.init_params)(KEY)
     write_team(folder, team, params)
     return team, params
 
 
-@pytest.mark.parametrize("learner", MIXERS)
+@pytest.mark.parametrize("learner", MIXED_LEARNERS)
 def test_a_team_survives_the_round_trip(tmp_path, learner):
     _, params = new_team(tmp_path / "team", learner)
     team, loaded = Imported.load(tmp_path / "team").team(Bridge())

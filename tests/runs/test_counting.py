@@ -7,10 +7,10 @@ import pytest
 from examples.relay import Relay
 from games import TINY
 from jromance.api import Attack, Perturbation, report, train
-from jromance.commands.train import plan_training
 from jromance.learners.optimizer import due
 from jromance.settings.resolution import read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
+from jromance.training.team_plan import plan_training
 
 
 class Blinder(Attack):

@@ -14,7 +14,6 @@ from games import TINY, TINY_FLAGS
 from helpers import contents
 from jromance.api import DivergedError, InputError, Run, audit, sweep, train
 from jromance.commands.sweep import _points
-from jromance.commands.train import plan_training
 from jromance.loading.saved import Saved
 from jromance.settings.resolution import in_effect
 from jromance.settings.sweeps import SWEEPABLE
@@ -22,6 +21,7 @@ from jromance.storage.folder import open_folder
 from jromance.training import groups, memory
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.loop import TrainLoop
+from jromance.training.team_plan import plan_training
 from jromance.utils.devices import Spread
 
 

@@ -10,8 +10,7 @@ from games import TINY
 from helpers import assert_same_run, contents
 from jromance.api import DivergedError, InputError, evaluate, train
 from jromance.loading.saved import Saved
-from jromance.methods.catalog import METHODS
-from jromance.settings.schema import OBSERVATION_METHODS
+from jromance.settings.parts import METHODS
 from jromance.storage import checkpoints
 from jromance.training.loop import TrainLoop
 
@@ -155,7 +154,7 @@ def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, m
 
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"romance", "fixed"}))
 def test_every_method_runs_to_its_end(tmp_path, method):
-    limit = {"budget": None} if method in OBSERVATION_METHODS else {}
+    limit = {"budget": None} if METHODS[method].kind == "observations" else {}
     run = train(out=tmp_path, method=method, quiet=True, **TINY | limit)
     has_attackers = method in ("rarl", "rap", "one-agent", "romao")
     assert ("own" in {row["attack"] for row in run.results}) == has_attackers

@@ -1,8 +1,7 @@
 import pytest
 import tomli_w
 
-from jromance.commands.train import plan_training
-from jromance.methods.catalog import METHODS
+from jromance.settings.parts import METHODS
 from jromance.settings.presets import (
     OBSERVATIONS,
     PAPER,
@@ -14,6 +13,7 @@ from jromance.settings.presets import (
 from jromance.settings.resolution import in_effect, read_given, resolve
 from jromance.settings.schema import AuditSettings, TrainSettings
 from jromance.settings.values import fields, nest
+from jromance.training.team_plan import plan_training
 from jromance.utils.errors import InputError
 
 CLEAN = """env = "predator-prey"

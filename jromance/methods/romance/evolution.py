@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.learned import features
-from jromance.methods.base import AttackerSet
+from jromance.methods.base import AttackerSet, MethodSetup
 from jromance.methods.romance.archive import Archive
 from jromance.methods.romance.diversity import distances
-from jromance.methods.romance.population import Population, PopulationState
+from jromance.methods.romance.population import Population, PopulationState, population
 from jromance.rollout import Rollout, RolloutParams, RolloutState
 from jromance.settings.attackers import ArchiveSettings
 from jromance.utils.types import Metrics
@@ -79,10 +79,10 @@ class Romance(Population):
         }
         return state._replace(archive=archive), metrics
 
-    def attacker_set(self, state: PopulationState) -> AttackerSet:
+    def saved_attackers(self, state: PopulationState) -> AttackerSet:
         return AttackerSet(_archive(state).members.params, _archive(state).occupied)
 
-    def leaders(self, state: PopulationState) -> AttackerSet:
+    def tested_attackers(self, state: PopulationState) -> AttackerSet:
         """The best by quality: barely trained members would flatter the team."""
         archive = _archive(state)
         is_better = archive.occupied[None] & (archive.quality[None] > archive.quality[:, None])
@@ -120,6 +120,18 @@ class Romance(Population):
         values = jax.vmap(self.attack.values, (0, None))(attackers, points)
         gaps = distances(self.attack.log_policy(values), is_point)
         return trials.discounted_return.mean(1), gaps, trials.steps.sum()
+
+
+def romance(setup: MethodSetup) -> Romance:
+    """ROMANCE (Yuan et al., 2023), with the run's settings."""
+    base, budget = population(setup), setup.settings.budget
+    return Romance(
+        **vars(base),
+        archive_settings=setup.settings.archive,
+        rollout=setup.rollout(base.attack),
+        budget=budget,
+        largest_budget=budget if setup.largest_budget is None else setup.largest_budget,
+    )
 
 
 def _archive(state: PopulationState) -> Archive:

@@ -1,7 +1,7 @@
 """Attackers that learn as one batch: RARL with one of them, RAP with several."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -14,15 +14,18 @@ from jromance.learners.base import Clock
 from jromance.learners.optimizer import Optimizer, TrainState, due
 from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
 from jromance.learners.returns import Returns
-from jromance.methods.base import AttackerSet, Method
+from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.methods.romance.archive import Archive
 from jromance.methods.romance.diversity import diversity
 from jromance.networks.policy import values_of
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import AttackerSettings
+from jromance.utils.errors import InputError
 from jromance.utils.types import Metrics
 
 DIVERSITY_POINTS = 128
+RANDOM_ATTACKS = 0.1
+"""The share of steps at which smoothing attacks by default: the paper's 0.02 for five agents."""
 
 
 class Experience(NamedTuple):
@@ -85,10 +88,10 @@ class Population(Method):
     def attackers(self, state: PopulationState, clock: Clock) -> Any:
         return state.trainees.params
 
-    def attacker_set(self, state: PopulationState) -> AttackerSet:
-        return self.learners(state)
+    def saved_attackers(self, state: PopulationState) -> AttackerSet:
+        return self.trained_attackers(state)
 
-    def learners(self, state: PopulationState) -> AttackerSet:
+    def trained_attackers(self, state: PopulationState) -> AttackerSet:
         return AttackerSet(state.trainees.params, jnp.ones(self.size, bool))
 
     def is_learning(self, progress: Array) -> Array:
@@ -105,6 +108,15 @@ class Population(Method):
             was_forced=frames.forced > 0,
             outcomes=frames.outcomes._replace(reward=self.reward(frames)),
         )
+
+    @property
+    def uses_return_scale(self) -> bool:
+        return True
+
+    def update(
+        self, state: PopulationState, windows: Windows, key: Array, clock: Clock
+    ) -> tuple[PopulationState, Metrics]:
+        return self.improve(self.remember(state, windows, clock), key, clock)
 
     def remember(self, state: PopulationState, windows: Windows, clock: Clock) -> PopulationState:
         batches = jax.tree.map(
@@ -157,6 +169,33 @@ class Population(Method):
         soft_values = self.attack.soft_value(target_values, batch.has_budget)
         baselines = values_of(target_values, choices)
         return self.returns.loss(batch.outcomes, predictions, soft_values, baselines)
+
+
+def population(setup: MethodSetup, **changes: Any) -> Population:
+    """The run's attackers on actions, with `changes` to their settings."""
+    agents = setup.env.spec.num_agents
+    settings = setup.settings.attacker_for(agents).model_copy(update=changes)
+    smoothing = RANDOM_ATTACKS / agents if settings.smoothing == "auto" else settings.smoothing
+    if smoothing * (agents + 1) >= 1:
+        raise InputError(
+            f"attacker.smoothing leaves no room for a policy over {agents} agents; "
+            f"set it well below {1 / (agents + 1):.3g}"
+        )
+    attack = LearnedAttack.for_testing(agents, settings)
+    attack = replace(attack, smoothing=smoothing, exploration=settings.exploration)
+    frames = setup.rollout(attack).frame_shapes(None, setup.stage.window + 1)
+    returns = setup.returns(settings.td_lambda)
+    return Population(attack, settings, returns, setup.return_scale, frames)
+
+
+def rarl(setup: MethodSetup) -> Population:
+    """RARL (Pinto et al., 2017): one attacker."""
+    return population(setup, population=1, diversity_weight=0.0)
+
+
+def rap(setup: MethodSetup) -> Population:
+    """RAP (Vinitsky et al., 2020): a population with no term for diversity."""
+    return population(setup, diversity_weight=0.0)
 
 
 def sample_attack_points(batches: Experience, key: Array) -> tuple[Array, Array]:

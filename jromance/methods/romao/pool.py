@@ -9,17 +9,18 @@ from jax import Array
 
 from jromance.attacks.hyar import Moves
 from jromance.attacks.hybrid import HybridAttack
-from jromance.attacks.learned import features
+from jromance.attacks.learned import feature_size, features
 from jromance.attacks.pool import Play, PoolAttack, PoolParams
 from jromance.learners.base import Clock
 from jromance.learners.optimizer import due, due_before
 from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
-from jromance.methods.base import AttackerSet, Method
+from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.methods.romance.archive import take
 from jromance.methods.romao.representation import Representation, RepresentationState
 from jromance.methods.romao.td3 import Td3, Td3State, Transitions
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import ObsAttackerSettings
+from jromance.settings.stages import HardenSettings
 from jromance.utils.types import Metrics
 
 
@@ -117,6 +118,19 @@ class Romao(Method):
         move = play.latent, play.victim, play.shape, play.is_random
         return Experience(features(frames.scene), *move, outcomes)
 
+    @property
+    def uses_return_scale(self) -> bool:
+        return True
+
+    @property
+    def tests_earlier_team(self) -> bool:
+        return True  # The team stands still until its attacker has learned.
+
+    def update(
+        self, state: RomaoState, windows: Windows, key: Array, clock: Clock
+    ) -> tuple[RomaoState, Metrics]:
+        return self.improve(self.remember(state, windows, clock), key, clock)
+
     def remember(self, state: RomaoState, windows: Windows, clock: Clock) -> RomaoState:
         experience = self.experience(jax.tree.map(lambda leaf: leaf[:, 0], windows.frames))
         representation, since = state.representation, self._turns_since_warm_up(clock)
@@ -160,14 +174,14 @@ class Romao(Method):
     ) -> tuple[RomaoState, Metrics]:
         return state, {"pool_size": state.pool.size}
 
-    def attacker_set(self, state: RomaoState) -> AttackerSet:
+    def saved_attackers(self, state: RomaoState) -> AttackerSet:
         """The pool, oldest first."""
         pool, places = state.pool, jnp.arange(self.settings.pool_size)
         return AttackerSet(
             take(pool.items, (pool.cursor - pool.size + places) % len(places)), places < pool.size
         )
 
-    def leaders(self, state: RomaoState) -> AttackerSet:
+    def tested_attackers(self, state: RomaoState) -> AttackerSet:
         """The newest attacker."""
         return AttackerSet(take(state.pool.items, state.pool.cursor[None] - 1), jnp.ones(1, bool))
 
@@ -196,6 +210,31 @@ class Romao(Method):
             peaks = jnp.maximum(jnp.abs(shapes).max(-1, keepdims=True), 1e-6)
             latents = jnp.where(is_random[..., None], shapes / peaks, latents)
         return Transitions(batch.features, latents, batch.outcomes)
+
+
+def romao(setup: MethodSetup, **changes: Any) -> Romao:
+    """ROMAO with the run's settings, and `changes` to those of its attacker."""
+    settings, stage = setup.settings.obs_attacker.model_copy(update=changes), setup.stage
+    hybrid, size = (
+        HybridAttack.from_settings(setup.env.spec, setup.settings),
+        feature_size(setup.env),
+    )
+    attack = PoolAttack(hybrid, setup.env.spec.num_agents)
+    row = jax.eval_shape(
+        jax.vmap(lambda key: hybrid.init_params(key, size)), jax.random.split(jax.random.key(0), 1)
+    )
+    params = PoolParams(row, *jnp.zeros(5))
+    frames = setup.rollout(attack).frame_shapes(params, stage.window + 1, stage.envs)
+    td3 = Td3(hybrid, settings, setup.returns(settings.td_lambda))
+    meets_team = isinstance(stage, HardenSettings)
+    return Romao(
+        attack, settings, td3, setup.return_scale, frames, stage.attacker_turns, meets_team
+    )
+
+
+def one_agent(setup: MethodSetup) -> Romao:
+    """ROMAO's baseline, which has one victim and no pool."""
+    return romao(setup, pool_size=1)
 
 
 def _flat_moves(experience: Experience) -> Moves:

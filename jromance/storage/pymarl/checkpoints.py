@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jromance.attacks.imported import ImportedAttack
-from jromance.learners.team import Team
+from jromance.learners.base import Learner
 from jromance.settings.presets import Values
 from jromance.storage.pymarl import config
 from jromance.storage.pymarl.layout import AGENT, ATTACKER, from_pymarl, mixer_layout, to_pymarl
@@ -18,6 +18,7 @@ from jromance.utils.errors import InputError
 from jromance_envs import EnvSpec
 
 AGENT_FILE, MIXER_FILE = "agent.th", "mixer.th"
+MIXED_LEARNERS = ("qmix", "vdn", "qplex")
 RMSPROP = {
     "lr": 5e-4,
     "momentum": 0,
@@ -44,7 +45,7 @@ def network_settings(agent: Tensors, mixer: Tensors | None) -> Values:
     return {name: value for name, value in settings.items() if value}
 
 
-def team_params(team: Team, agent: Tensors, mixer: Tensors | None, folder: Path) -> Any:
+def team_params(team: Learner, agent: Tensors, mixer: Tensors | None, folder: Path) -> Any:
     """The params of `team`. With no mixer in the checkpoint, its params are empty, as VDN's."""
     shapes = jax.eval_shape(team.init_params, jax.random.key(0))
     params = {
@@ -52,23 +53,24 @@ def team_params(team: Team, agent: Tensors, mixer: Tensors | None, folder: Path)
         "mixer": {},
     }
     if mixer is not None:
-        layout = mixer_layout(team.learner, team.settings.qplex_heads)
+        layout = _mixer_layout(team)
         params["mixer"] = from_pymarl(mixer, layout, shapes["mixer"], str(folder / MIXER_FILE))
     return params
 
 
-def write_team(folder: Path, team: Team, params: Any, map_name: str | None = None) -> None:
+def write_team(folder: Path, team: Learner, params: Any, map_name: str | None = None) -> None:
     files = {AGENT_FILE: to_pymarl(params["agent"], AGENT)}
-    if "mixer" in params:
-        layout = mixer_layout(team.learner, team.settings.qplex_heads)
-        files[MIXER_FILE] = to_pymarl(params["mixer"], layout)
+    if "mixer" in params and team.setup.settings.learner in MIXED_LEARNERS:
+        files[MIXER_FILE] = to_pymarl(params["mixer"], _mixer_layout(team))
     folder.mkdir()
     for name, tensors in files.items():
         write_tensors(folder / name, tensors)
     # PyMARL's learners load an optimiser's state even to evaluate. This one is fresh.
     group = RMSPROP | {"params": list(range(sum(map(len, files.values()))))}
     write_plain(folder / "opt.th", {"state": {}, "param_groups": [group]})
-    (folder / config.FILE).write_text(config.config_text(team.settings.last_action, map_name))
+    (folder / config.FILE).write_text(
+        config.config_text(team.setup.settings.team.last_action, map_name)
+    )
 
 
 def read_attackers(path: Path, spec: EnvSpec) -> tuple[ImportedAttack, Any]:
@@ -83,6 +85,10 @@ def read_attackers(path: Path, spec: EnvSpec) -> tuple[ImportedAttack, Any]:
     shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), spec.state_size + 1))
     rows = [from_pymarl(tensors, ATTACKER, shapes, str(file)) for file, tensors in files.items()]
     return attack, jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+
+
+def _mixer_layout(team: Learner) -> Any:
+    return mixer_layout(team.setup.settings.learner, team.setup.settings.team.qplex_heads)
 
 
 def _rows(tensors: Tensors, name: str) -> int | None:

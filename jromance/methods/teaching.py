@@ -1,21 +1,19 @@
-"""Teaching a traitor to harm a frozen team."""
+"""Teaching one attacker, such as a traitor, to harm a frozen team."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.traitor import LearnedTraitor
-from jromance.learners.q_learning import Coach
+from jromance.learners.base import Frozen
 from jromance.learners.returns import Returns
-from jromance.learners.team import OwnTeam
-from jromance.methods.base import AttackerSet
+from jromance.methods.base import AttackerSet, Method
 from jromance.methods.romance.population import Experience, Population
 from jromance.methods.stage import Stage, StageState
 from jromance.networks.policy import Policy
-from jromance.rollout import Frame, Rollout
+from jromance.rollout import Frame, Rollout, RolloutParams
 from jromance.settings.attackers import AttackerSettings
 from jromance.settings.stages import StageSettings
 from jromance_envs import Env, EnvSpec
@@ -48,22 +46,28 @@ class TraitorTraining(Population):
         )
 
 
-def teach_traitor(
-    env: Env, policy: Policy, team: Any, key: Array, scale: Array, effort: Array
-) -> AttackerSet:
-    """A traitor made for `team`, whose good episode returns `scale`."""
+def traitor(env: Env, policy: Policy, scale: Array) -> Method:
+    """The method that teaches a traitor, in a game whose good episode returns `scale`."""
     attack = dataclasses.replace(untrained_traitor(env.spec), exploration=0.2)
     frames = Rollout(env, policy, attack).frame_shapes(None, STAGE.window + 1)
-    method = TraitorTraining(
+    return TraitorTraining(
         attack, SETTINGS, Returns(0.99, SETTINGS.td_lambda, False), scale, frames
     )
-    stage = Stage("traitor", env, Coach(OwnTeam(policy)), method, 0, STAGE, TURNS, 0)
+
+
+def teach(
+    rollout: Rollout, method: Method, sides: RolloutParams, key: Array, effort: Array
+) -> AttackerSet:
+    """The attacker that `method` makes for the team in `sides`, within its limits."""
+    team, budget, radius = Frozen(rollout.policy), sides.budget, sides.radius
+    stage = Stage("teach", rollout.env, team, method, budget, STAGE, TURNS, 0, radius, rollout.ball)
     start_key, key = jax.random.split(key)
 
     def generation(index: Array, state: StageState) -> StageState:
         return stage.generation(state, jax.random.fold_in(key, index), 0 * index)[0]
 
-    state = jax.lax.fori_loop(
-        jnp.int32(0), GENERATIONS * effort, generation, stage.init(team, start_key)
-    )
-    return method.learners(state.method)
+    first = stage.init(sides.team, start_key)
+    state = jax.lax.fori_loop(jnp.int32(0), GENERATIONS * effort, generation, first)
+    attackers = method.trained_attackers(state.method)
+    assert attackers is not None
+    return attackers

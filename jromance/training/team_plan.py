@@ -1,0 +1,124 @@
+"""From settings to the plan of a training run."""
+
+import functools
+import os
+from dataclasses import replace
+
+import jax
+
+from jromance.attacks.base import Attack
+from jromance.attacks.learning import LearningAttack
+from jromance.evaluation.evaluator import Opponent
+from jromance.evaluation.preparation import needs_preparing
+from jromance.learners.base import with_setup
+from jromance.loading.attacks import AttackFinder, attack_ids, identities, met_in_training
+from jromance.loading.contracts import check_attack
+from jromance.loading.environments import make_env, with_former_options
+from jromance.loading.part_contracts import check_learner, check_method, check_network, check_stage
+from jromance.loading.parts import make_learner, method_maker, users_parts
+from jromance.loading.start import Start
+from jromance.loading.team import LIMITS
+from jromance.loading.user_code import named
+from jromance.methods.base import AttackerSet, MethodSetup
+from jromance.methods.schedule import training_stages
+from jromance.settings.parts import in_section
+from jromance.settings.presets import Values
+from jromance.settings.resolution import resolve
+from jromance.settings.schema import TrainSettings
+from jromance.settings.values import known_to, validate
+from jromance.storage.folder import former_defaults
+from jromance.training.plan import Plan
+from jromance.training.team_callback import TeamCallback
+from jromance.utils.code_digest import code_digest
+from jromance.utils.devices import take_rows
+from jromance.utils.errors import InputError
+from jromance.utils.jit import jit
+from jromance.utils.keys import seed_keys
+from jromance.utils.paths import PathLike, as_text, user_path
+from jromance.utils.types import Params
+
+
+def plan_training(given: Values, out: PathLike | None = None) -> Plan:
+    """Load and check all that `given` names. `out` may hold the run, from an earlier release."""
+    former = former_defaults(out)
+    given = with_former_options(named(given), former)
+    given.pop("attack_kind", None)  # The attacks themselves say.
+    chosen = validate(TrainSettings, given)
+    start = Start.load(chosen.init, out) if chosen.init is not None else None
+    made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
+    env, given, inherited = made.env, given | made.values, known_to(TrainSettings, former)
+    if start:
+        _, start_params = start.saved.team(env)
+        given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
+        inherited |= start.inherited(given)
+    settings = resolve(TrainSettings, given, inherited)
+    seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
+    if start:
+        start.require_networks(settings)
+        start.for_seeds(start_params, seeds)  # Refuses a seed that has no team.
+    parts = users_parts(settings)
+    for name, part in parts.items():
+        given |= in_section(f"{name}_options", **part.options)
+    team = make_learner(env.spec, settings, is_regularized=True)
+    if parts:
+        check_network(team)
+        check_learner(team)
+    asked = [kind for kind, limits in LIMITS.items() if given.keys() & limits]
+    finder = AttackFinder(
+        made, team, asked or ["actions"], familiar=met_in_training(settings.model_dump())
+    )
+    met = finder.find(settings.attacks)
+    attacks = [_for_training(name, opponent) for name, opponent in met.items()]
+    make_method, kinds = method_maker(settings), list(settings.methods)
+    if attacks or "method" in parts:
+        setup = MethodSetup(env, team, settings, settings.harden, env.spec.return_scale, attacks)
+        check_method(method := make_method(setup), settings.harden.envs)
+        if "method" in parts:
+            check_attack(env, team, Opponent(method.attack))
+        kinds = method.kinds or kinds
+        if "observations" in kinds:
+            inherited["attack_kind"] = "both" if kinds[1:] else "observations"
+    settings = resolve(TrainSettings, given, inherited)
+    team = with_setup(team, settings=settings, stage=settings.harden)
+    build = functools.partial(training_stages, env, team, make_method, attacks)
+    stages = build({})  # Building them refuses settings that do not suit the environment.
+    if parts:
+        check_stage(stages[-1])
+    usual = finder.usual(kinds)
+    met = finder.find([name for name in finder.familiar if name not in usual | met]) | met
+
+    def params_for(seeds: list[int]) -> Params:
+        if start and "learner" in start.saved.values:
+            return start.for_seeds(start_params, seeds)
+        new = jax.device_get(jit(jax.vmap(team.init_params))(seed_keys(seeds, "team")))
+        # A checkpoint may come with no mixer.
+        return new | {"agent": start.for_seeds(start_params, seeds)["agent"]} if start else new
+
+    log_attacks = replace(finder, kinds=kinds[-1:]).find(settings.log.attack or [])
+    return Plan(
+        kind="train",
+        title=f"{settings.method} {settings.learner}",
+        settings=settings,
+        seeds=seeds,
+        env=env,
+        team=team,
+        build=build,
+        params_for=params_for,
+        callback=TeamCallback,
+        opponents=usual | met,
+        further_attacks=identities(met | log_attacks),
+        attack_ids=attack_ids(met),
+        first_steps=start.steps if start else 0,
+        team_digest=start.digest if start else None,
+        first_extra_steps=start.extra_steps(seeds) if start else {},
+        log_attack=next(iter(log_attacks.values()), None),
+        part_ids={name: code_digest(part.thing) for name, part in parts.items()},
+    )
+
+
+def _for_training(name: str, opponent: Opponent) -> tuple[Attack, AttackerSet | None]:
+    if name == "wolfpack":
+        raise InputError("Wolfpack must keep up with the team: train against it with --method wall")
+    if needs_preparing(opponent) and not isinstance(opponent.attack, LearningAttack):
+        raise InputError(f"{name} is made for a frozen team, so no team can train against it")
+    return opponent.attack, opponent.attacker_set and take_rows(opponent.attacker_set, 0)
