@@ -21,6 +21,7 @@ COMMANDS = {
 
 
 def dispatch(argv: Sequence[str] | None) -> None:
+    """Run the command that the first word names."""
     name, *rest = argv or ["--help"]
     if name in ("-h", "--help"):
         print("usage: jromance COMMAND [options]\n")
@@ -32,6 +33,7 @@ def dispatch(argv: Sequence[str] | None) -> None:
 
 
 def main() -> int:
+    """The exit status of the command on the command line."""
     sys.path.append("")  # Find a user's environment in the working folder, as `python -m` does.
     return cli.run(dispatch, sys.argv[1:])
 

@@ -9,6 +9,7 @@ from jromance.benchmarks.cases import CASES, benchmark
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("benchmark", __doc__)
     parser.add_argument(
         "--case",

@@ -11,6 +11,7 @@ from jromance.utils.paths import user_path
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("defend", __doc__)
     parser.add_team()
     parser.add_argument("--out", metavar="DIR", help="A new or empty folder. (TEAM/defense)")

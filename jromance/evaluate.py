@@ -8,6 +8,7 @@ from jromance.settings.schema import EvaluateSettings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("evaluate", __doc__)
     parser.add_team()
     parser.add_attacks(

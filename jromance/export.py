@@ -8,6 +8,7 @@ from jromance.settings.schema import EnvSettings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("export", __doc__)
     parser.add_team()
     parser.add_argument("--out", metavar="DIR", help="A new or empty folder. (TEAM/pymarl)")

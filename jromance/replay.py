@@ -8,6 +8,7 @@ from jromance.settings.schema import ReplaySettings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("replay", __doc__)
     parser.usage = "%(prog)s TEAM [TEAM ...] [options]"
     parser.add_argument("sides", nargs="+", metavar="TEAM", help=cli.TEAM_HELP)

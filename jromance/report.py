@@ -7,6 +7,7 @@ from jromance import cli
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("report", __doc__)
     parser.usage = "%(prog)s DIR [DIR ...] [options]"
     parser.add_argument(

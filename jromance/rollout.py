@@ -14,6 +14,7 @@ from jromance.attacks.norms import Norm, size_of
 from jromance.networks.policy import NO_ACTION, Decision, Policy, View
 from jromance.utils.dice import with_new_keys
 from jromance.utils.errors import UnplayableError
+from jromance.utils.types import Carry, Memory, Params, PyTree, State
 from jromance_envs import Env, HostedEnv, TimeStep, draws
 
 LEAST_STARTS = 8  # Per attacker and window, so that few games do not replay one start.
@@ -33,8 +34,8 @@ PAPERS_BALL = Ball()
 class RolloutParams(NamedTuple):
     """Who plays: the policy's params, the attack's params, and the attack's limits."""
 
-    team: Any
-    attacker: Any
+    team: Params
+    attacker: Params
     budget: Array
     radius: Array | float = 0.0
 
@@ -49,6 +50,7 @@ class Outcomes(NamedTuple):
 
     @property
     def done(self) -> Array:
+        """Whether the episode ended at this frame."""
         return self.terminated | self.truncated
 
     def for_each(self, count: int) -> "Outcomes":
@@ -71,23 +73,26 @@ class Frame(NamedTuple):
     chosen: Array
     executed: Array
     preferences: Array
-    attack_carry: Any
+    attack_carry: Carry
     radius: Array
     perturbation: Perturbation | None = None
     """Of this moment's observations, which `timestep` keeps clean."""
 
     @property
     def view(self) -> View:
+        """What the team sees, with any perturbation."""
         step, perturbation = self.timestep, self.perturbation
         seen = perturbation.applied(step.observations) if perturbation else step.observations
         return View(seen, step.action_mask, self.chosen, self.executed, step.visible)
 
     @property
     def scene(self) -> Scene:
+        """What an attacker sees, without its `insight`."""
         return Scene(self.timestep, self.budget_left, self.budget, self.radius)
 
     @property
     def outcomes(self) -> Outcomes:
+        """The reward and the ending that the step into this frame brought."""
         step = self.timestep
         return Outcomes(step.reward, step.terminated, step.truncated, step.dropped)
 
@@ -100,15 +105,15 @@ class Frame(NamedTuple):
 class RolloutState(NamedTuple):
     """A game in progress."""
 
-    env_state: Any
-    memory: Any
+    env_state: State
+    memory: Memory
     frame: Frame
 
 
 class Windows(NamedTuple):
     """Stretches of endless games. Consecutive stretches share a frame."""
 
-    memory: Any
+    memory: Memory
     """The policy's memory at the first frame: [attackers, games, ...]."""
     frames: Frame
     """[steps + 1, attackers, games, ...]"""
@@ -151,7 +156,7 @@ class Rollout:
         self,
         sides: RolloutParams,
         game: RolloutState,
-        choice: tuple[Any, Decision],
+        choice: tuple[Memory, Decision],
         attack_key: Array,
         env_key: Array,
     ) -> RolloutState:
@@ -199,7 +204,7 @@ class Rollout:
         game: RolloutState,
         choice: Any,
         attack: Attack,
-        params: Any,
+        params: Params,
         steps: Any,
         key: Array,
     ) -> Any:
@@ -276,7 +281,7 @@ class Rollout:
 
         return jax.lax.while_loop(going, advance, begin())[2]
 
-    def frame_shapes(self, attacker: Any, *batch: int) -> Frame:
+    def frame_shapes(self, attacker: Params, *batch: int) -> Frame:
         """Those of a `batch` of frames. The attack must not read the team's params at the start."""
         frame = jax.eval_shape(
             self.start, RolloutParams(None, attacker, jnp.int32(0)), jax.random.key(0)
@@ -351,7 +356,7 @@ def enforce_radius(wanted: Perturbation, scene: Scene) -> Perturbation:
     return Perturbation(victim, offset * jnp.where(size > radius, (1 - 1e-6) * radius / size, 1))
 
 
-def _choose(condition: Array, if_true: Any, if_false: Any) -> Any:
+def _choose(condition: Array, if_true: PyTree, if_false: PyTree) -> PyTree:
     return jax.tree.map(lambda one, other: jnp.where(condition, one, other), if_true, if_false)
 
 
@@ -359,7 +364,7 @@ def _over_games(function: Callable[..., RolloutState]) -> Callable[..., RolloutS
     """Map `function(sides, ...)` over attackers, and over each attacker's games."""
 
     def mapped(sides: RolloutParams, *per_game: Any) -> RolloutState:
-        def for_attacker(attacker: Any, *per_game: Any) -> RolloutState:
+        def for_attacker(attacker: Params, *per_game: Any) -> RolloutState:
             own_sides = sides._replace(attacker=attacker)
             return jax.vmap(lambda *one: function(own_sides, *one))(*per_game)
 

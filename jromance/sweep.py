@@ -9,6 +9,7 @@ from jromance.settings.schema import TrainSettings
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Read the command line, run the command and print its results."""
     parser = cli.Parser("sweep", __doc__)
     parser.add_argument(
         "--vary",

@@ -9,6 +9,7 @@ from jromance.loading.saved import Saved
 from jromance.settings.schema import TrainSettings
 from jromance.settings.stages import TeamSettings
 from jromance.storage import checkpoints
+from jromance.training.loop import TrainLoop
 
 DATA = Path(__file__).parent / "data"
 
@@ -42,3 +43,14 @@ def assert_same_run(one, other):
     np.testing.assert_equal(Saved.load(one).arrays, Saved.load(other).arrays)
     for name in ("metrics.csv", "results.json", "episodes.csv", "config.toml"):
         assert (one.path / name).read_bytes() == (other.path / name).read_bytes()
+
+
+def stop_after(monkeypatch, at):
+    save = TrainLoop._save
+
+    def crash(loop, program, state, steps):
+        save(loop, program, state, steps)
+        if steps == at:
+            raise SystemError
+
+    monkeypatch.setattr(TrainLoop, "_save", crash)

@@ -71,6 +71,7 @@ def names_an_object(name: str) -> bool:
 
 
 def is_built_in(env: Env) -> bool:
+    """Whether the game is one of ours, whose scale of returns is known."""
     return type(env) in (PredatorPrey, smax.Smax, smac_sim.SmacSim, smac.Smac)
 
 

@@ -90,6 +90,7 @@ def _random_episode(env: Env, key: Array) -> TimeStep:
 
 
 def layout(tree: Any) -> Any:
+    """A tree's structure, and each leaf's shape and dtype."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]
 

@@ -19,6 +19,7 @@ class EnvError(ValueError):
 
 
 def require_step_limit(max_steps: int) -> None:
+    """Refuse a step limit outside the supported range."""
     if not 1 <= max_steps <= MOST_STEPS:
         raise EnvError(f"max_steps must be between 1 and {MOST_STEPS}, not {max_steps}")
 
@@ -68,6 +69,7 @@ class TimeStep(NamedTuple):
 
     @property
     def done(self) -> Array:
+        """Whether the episode has ended, in either way."""
         return self.terminated | self.truncated
 
 
@@ -100,11 +102,14 @@ class Env(Protocol):
     """
 
     @property
-    def spec(self) -> EnvSpec: ...
+    def spec(self) -> EnvSpec:
+        """The game's sizes, step limit and scale of returns."""
 
-    def reset(self, key: Array) -> tuple[Any, TimeStep]: ...
+    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+        """The state and the first moment of a new episode."""
 
-    def step(self, state: Any, actions: Array, key: Array) -> tuple[Any, TimeStep]: ...
+    def step(self, state: Any, actions: Array, key: Array) -> tuple[Any, TimeStep]:
+        """The next state and moment, after `actions`: int[agents]."""
 
 
 class HostedEnv(abc.ABC):
@@ -144,7 +149,8 @@ class HostedEnv(abc.ABC):
         """Wait for a program that plays here. Raise `EnvError` if the game failed for good."""
 
     @abc.abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End its processes."""
 
 
 @contextlib.contextmanager

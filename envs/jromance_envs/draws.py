@@ -16,16 +16,19 @@ PARITY, ONE_AS_BITS = np.uint32(0x1BD11BDA), np.uint32(0x3F800000)
 
 
 def split(key: Array, count: int = 2) -> Array:
+    """`count` new keys, as `jax.random.split` gives them."""
     words = jnp.stack(_threefry(jax.random.key_data(key), jnp.arange(count, dtype=jnp.uint32)), -1)
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def fold_in(key: Array, number: Array) -> Array:
+    """A key for that number, as `jax.random.fold_in` gives it."""
     words = jnp.concatenate(_threefry(jax.random.key_data(key), jnp.uint32(number)[None]))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Numbers from 0 to 1, as `jax.random.uniform` gives them."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32)
     high, low = _threefry(jax.random.key_data(key), counters)
     return (((high ^ low) >> 9 | ONE_AS_BITS).view(jnp.float32) - 1).reshape(shape)

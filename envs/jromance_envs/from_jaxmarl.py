@@ -77,11 +77,13 @@ class FromJaxMarl:
         )
 
     def reset(self, key: Array) -> tuple[Play, TimeStep]:
+        """The state and the first moment of a new episode."""
         observations, state = self.game.reset(key)
         going = dict.fromkeys([*self.game.agents, "__all__"], False)
         return self._moment(state, jnp.int32(0), observations, jnp.float32(0), going)
 
     def step(self, state: Play, actions: Array, key: Array) -> tuple[Play, TimeStep]:
+        """The next state and moment, after `actions`: int[agents]."""
         # `step` would reset by itself and lose the episode's last observation.
         by_name = dict(zip(self.game.agents, actions, strict=True))
         observations, after, rewards, dones, _ = self.game.step_env(key, state.state, by_name)

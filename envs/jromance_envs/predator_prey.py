@@ -62,6 +62,7 @@ class PredatorPrey:
 
     @property
     def spec(self) -> EnvSpec:
+        """The game's sizes, step limit and scale of returns."""
         return EnvSpec(
             num_agents=self.predators,
             num_actions=len(OFFSETS),
@@ -73,6 +74,7 @@ class PredatorPrey:
         )
 
     def reset(self, key: Array) -> tuple[Grid, TimeStep]:
+        """The state and the first moment of a new episode."""
         animals = self.predators + self.prey
         cells = jax.random.choice(key, self.rows * self.columns, (animals,), replace=False)
         positions = jnp.stack(jnp.divmod(cells, self.columns), axis=-1)
@@ -80,6 +82,7 @@ class PredatorPrey:
         return grid, self.observe(grid, jnp.float32(0))
 
     def step(self, state: Grid, actions: Array, key: Array) -> tuple[Grid, TimeStep]:
+        """The next state and moment, after `actions`: int[agents]."""
         # One draw orders both sides and ranks each prey's four moves.
         noise = draws.uniform(key, (self.predators + self.prey, 1 + len(MOVES)))
         predator_noise, prey_noise = jnp.split(noise, [self.predators])
@@ -114,10 +117,12 @@ class PredatorPrey:
         )
 
     def disable(self, state: Grid, agent: Array) -> tuple[Grid, TimeStep]:
+        """The same start with that agent out of the game."""
         grid = state._replace(active=state.active.at[agent].set(False))
         return grid, self.observe(grid, jnp.float32(0))
 
     def sketch(self, state: Grid, actions: Array) -> Sketch:
+        """What a clip draws of this state and these actions."""
         is_prey = np.arange(len(state.active)) >= self.predators
         beside = _adjacent(state.positions[None] - state.positions[:, None])
         catches = jnp.pad(actions == CATCH, (0, self.prey))[:, None] & beside

@@ -49,6 +49,7 @@ class Ground(NamedTuple):
 
     @classmethod
     def under(cls, episodes: Sequence[Episode]) -> "Ground":
+        """The part of the map that these episodes need."""
         sketches = [episode.moments.sketch for episode in episodes]
         places = np.concatenate([one.positions[one.health > 0] for one in sketches])
         corners, room = np.asarray(sketches[0].corners)[0], 3 * np.max(sketches[0].radii)
@@ -61,13 +62,16 @@ class Ground(NamedTuple):
 
     @property
     def scale(self) -> float:
+        """Pixels for one unit of the map."""
         return (WIDTH - 2 * MARGIN) / (self.high - self.low).max()
 
     @property
     def height(self) -> int:
+        """The ground's height in pixels."""
         return round((self.high - self.low)[1] * self.scale)
 
     def pixels(self, positions: np.ndarray) -> np.ndarray:
+        """Where positions on the map, [units, 2], lie in the picture."""
         left = (WIDTH - (self.high - self.low)[0] * self.scale) / 2
         x, y = positions.T
         return np.column_stack(
@@ -85,6 +89,7 @@ class Pen:
     def text(
         self, at: ArrayLike, text: str, size: int, colour: str = INK, anchor: str = "lm"
     ) -> None:
+        """Write `text` at a point."""
         if size not in self._fonts:
             self._fonts[size] = ImageFont.load_default(size * ZOOM)
         self._draw.text(
@@ -94,14 +99,17 @@ class Pen:
     def disc(
         self, at: ArrayLike, radius: float, fill: str | None = None, ring: str | None = None
     ) -> None:
+        """Draw a circle, with a fill, a ring or both."""
         x, y = np.asarray(at)
         box = [value * ZOOM for value in (x - radius, y - radius, x + radius, y + radius)]
         self._draw.ellipse(box, fill, ring, 3 * ZOOM)
 
     def box(self, left: float, top: float, right: float, bottom: float, fill: str) -> None:
+        """Fill a rectangle."""
         self._draw.rectangle([value * ZOOM for value in (left, top, right, bottom)], fill)
 
     def line(self, start: np.ndarray, end: np.ndarray, colour: str) -> None:
+        """Draw a straight line."""
         self._draw.line([*(start * ZOOM), *(end * ZOOM)], colour, ZOOM + 1)
 
 

@@ -14,6 +14,7 @@ from jromance.analysis.study import Study
 from jromance.analysis.worst import LIMITS, along, effort_curves, limit_text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Colours = dict[str, str]
@@ -30,6 +31,7 @@ class Picture(NamedTuple):
 
 
 def pictures(study: Study, colours: Colours) -> Iterator[Picture]:
+    """Each figure that the study has data for, with its caption."""
     for name, (draw, caption) in FIGURES.items():
         with plots.styled():
             if figure := draw(study, colours):
@@ -45,6 +47,7 @@ def pictures(study: Study, colours: Colours) -> Iterator[Picture]:
 
 
 def learning(study: Study, colours: Colours) -> "Figure | None":
+    """Scores against training steps."""
     metrics = study.metrics[~study.metrics.stage.isin(SEARCHES)]
     parts = {
         title: metrics.assign(score=scores)
@@ -64,7 +67,7 @@ def alternation(study: Study, colours: Colours) -> "Figure | None":
     """Each generation has two points: after the attacker's turns, and after the team's."""
     metrics = study.metrics.dropna(subset="exposed_return")
 
-    def zigzag(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+    def zigzag(axes: "Axes", own: pd.DataFrame, **style: Any) -> None:
         early = np.diff(np.unique(own.steps)).min() / 2 if own.steps.nunique() > 1 else 0
         steps = pd.concat([own.steps - early, own.steps], ignore_index=True) / 1e6
         scores = [score(own, study.can_win, prefix) for prefix in ("exposed", "attacked")]
@@ -74,6 +77,7 @@ def alternation(study: Study, colours: Colours) -> "Figure | None":
 
 
 def searches(study: Study, colours: Colours) -> "Figure | None":
+    """Scores against the steps of an audit's searches."""
     metrics = study.metrics[study.metrics.stage.isin(SEARCHES)]
     parts = dict(iter(metrics.groupby("attack", sort=False)))
     return _by_method(
@@ -86,6 +90,8 @@ def searches(study: Study, colours: Colours) -> "Figure | None":
 
 
 def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None"]:
+    """The function that draws scores against the budget or the radius."""
+
     def draw(study: Study, colours: Colours) -> "Figure | None":
         searched = study.probes[study.probes.purpose == "breaking"]
         # Each seed's search goes its own way, and a mean needs them all.
@@ -99,7 +105,7 @@ def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None
         rows = rows[rows.groupby(["method", "attack"])[limit].transform("nunique") > 1]
         parts = dict(iter(rows.groupby("attack", sort=False)))
 
-        def line(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+        def line(axes: "Axes", own: pd.DataFrame, **style: Any) -> None:
             band(axes, own[limit], score(own, study.can_win), **style)
             if limit == "radius" and own.attack.isin(searched.attack).any():
                 axes.set_xscale("symlog", linthresh=searched.radius.min())
@@ -113,10 +119,11 @@ def against(limit: str, label: str) -> Callable[[Study, Colours], "Figure | None
 
 
 def efforts(study: Study, colours: Colours) -> "Figure | None":
+    """Scores against the planners' effort."""
     rows = effort_curves(study.probes, ["method"])
     rows = rows[rows.groupby(["method", "attack"]).effort.transform("nunique") > 1]
 
-    def line(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+    def line(axes: "Axes", own: pd.DataFrame, **style: Any) -> None:
         band(axes, own.effort, score(own, study.can_win), **style)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}")
@@ -129,6 +136,7 @@ def efforts(study: Study, colours: Colours) -> "Figure | None":
 
 
 def timing(study: Study, colours: Colours) -> "Figure | None":
+    """At which steps of an episode the attackers strike."""
     episodes = study.episodes.merge(
         study.results[["run", "method", "attack", "budget", "seed"]].dropna()
     )
@@ -138,7 +146,7 @@ def timing(study: Study, colours: Colours) -> "Figure | None":
         == episodes.groupby("attack").budget.transform(lambda budgets: budgets.mode()[0])
     ]
 
-    def histogram(axes: Any, own: pd.DataFrame, **style: Any) -> None:
+    def histogram(axes: "Axes", own: pd.DataFrame, **style: Any) -> None:
         steps = np.array(" ".join(own.attacked_steps).split(), int).clip(max=study.max_steps)
         shares = 100 * np.bincount(steps, minlength=int(own.length.quantile(0.9))) / len(own)
         axes.plot(1 + np.arange(len(shares)), shares, drawstyle="steps-mid", **style)

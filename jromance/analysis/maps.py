@@ -14,6 +14,7 @@ MARKERS = "os^DvP*X"
 
 
 def attacker_map(study: Study, colours: dict[str, str]) -> "Figure | None":
+    """The attackers on actions, placed by t-SNE of their behaviour."""
     from sklearn.manifold import TSNE
 
     rows = study.attackers[study.attackers.kind == "actions"]

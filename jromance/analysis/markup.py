@@ -16,6 +16,7 @@ LATEX_ESCAPES = {
 
 
 def cell_text(cell: Cell | None, row_seeds: int, bold: Callable[[str], str] = str) -> str:
+    """A mean, with its interval if it has one."""
     if cell is None:
         return ""
     text = " ± ".join(
@@ -26,10 +27,12 @@ def cell_text(cell: Cell | None, row_seeds: int, bold: Callable[[str], str] = st
 
 
 def heading(column: Column) -> str:
+    """A column's attack, with its limit."""
     return f"{column.attack} ({column.limit})" if column.limit else column.attack
 
 
 def markdown_text(text: str) -> str:
+    """`text` on one line, with Markdown's special characters escaped."""
     return re.sub(
         r"[\\`*\[\]<>|&$~#]|\b_+|_+\b", lambda found: "\\" + "\\".join(found[0]), _one_line(text)
     )
@@ -42,6 +45,7 @@ def markdown_rows(rows: list[list[str]]) -> str:
 
 
 def markdown(table: Table) -> str:
+    """The table in Markdown."""
     rows = [["method", "seeds", *(markdown_text(heading(column)) for column in table.columns)]]
     for method, seeds in table.seeds.items():
         cells = (
@@ -52,6 +56,7 @@ def markdown(table: Table) -> str:
 
 
 def latex_text(text: str) -> str:
+    """`text` on one line, with LaTeX's special characters escaped."""
     return "".join(LATEX_ESCAPES.get(letter, letter) for letter in _one_line(text))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from jromance.analysis.statistics import half_width
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 COLUMN_INCHES = 3.4  # A column of a two-column paper, so that text prints at its stated size.
@@ -45,6 +46,7 @@ def colours(labels: Iterable[str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
+    """A context in which figures get the project's style."""
     import matplotlib  # Slow to import, and only needed at a run's end.
 
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
@@ -78,7 +80,8 @@ def band(axes: Any, x: pd.Series, y: pd.Series, **style: Any) -> None:
     )
 
 
-def label_score(axes: Any, can_win: bool) -> None:
+def label_score(axes: "Axes", can_win: bool) -> None:
+    """Label the y axis for wins or for returns."""
     axes.set(ylabel="wins (%)" if can_win else "return", ylim=(-3, 103) if can_win else None)
 
 
@@ -110,6 +113,7 @@ def shared_legend(figure: "Figure") -> None:
 
 
 def rendered(figure: "Figure", kind: str = "png") -> bytes:
+    """The figure as the bytes of a PNG or PDF file."""
     content = io.BytesIO()
     figure.savefig(
         content, format=kind, dpi=220, metadata={"CreationDate": None} if kind == "pdf" else None

@@ -17,6 +17,7 @@ def half_width(per_seed: ArrayLike) -> float | None:
 
 
 def mean_and_interval(per_seed: ArrayLike) -> str:
+    """The mean over seeds as text, with its interval if there are several."""
     mean, width = np.asarray(per_seed, float).mean(), half_width(per_seed)
     return f"{mean:.1f}" if width is None else f"{mean:.1f} ± {width:.1f}"
 

@@ -31,6 +31,7 @@ class Study:
 
     @property
     def methods(self) -> list[str]:
+        """The labels of the rows, in order."""
         return list(self.results.method.unique())
 
     def cautions(self) -> Iterator[str]:

@@ -10,6 +10,7 @@ NEEDED = ["attack", *LIMITS, "seed", "win_rate", "mean_return", "threat", "norm"
 
 
 def score_name(rows: pd.DataFrame) -> str:
+    """The column that ranks these rows: the win rate, or else the return."""
     return "win_rate" if rows.win_rate.notna().all() else "mean_return"
 
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from jromance.attacks.norms import Norm
 from jromance.networks.policy import Decision, Policy, View, best_actions
+from jromance.utils.types import Carry, Memory, Params, State
 from jromance_envs import TimeStep
 
 REFERENCE_RETURN = 20.0
@@ -31,8 +32,8 @@ class Insight(NamedTuple):
     """What a white-box attacker knows beyond the game: the team, just before it decides."""
 
     policy: Policy
-    params: Any
-    memory: Any
+    params: Params
+    memory: Memory
     view: View
     imagine: Callable[["Attack", Any, Any, Array], Any]
     """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with the
@@ -55,6 +56,7 @@ class Scene(NamedTuple):
 
     @property
     def budget_share(self) -> Array:
+        """The share of the episode's budget that is left."""
         return self.budget_left / jnp.maximum(self.budget, 1)
 
 
@@ -86,6 +88,7 @@ class Attack:
 
     @property
     def threat(self) -> Threat | None:
+        """The narrowest threat model that it keeps to."""
         if self.uses_radius:
             return "observations"
         if self.is_unlimited:
@@ -96,14 +99,17 @@ class Attack:
 
     @property
     def forces_actions(self) -> bool:
+        """Whether it defines `perturb_actions`."""
         return type(self).perturb_actions is not Attack.perturb_actions
 
     @property
     def uses_budget(self) -> bool:
+        """Whether the budget limits it."""
         return self.forces_actions and not self.is_unlimited
 
     @property
     def uses_radius(self) -> bool:
+        """Whether it defines `perturb_observations`, which the radius limits."""
         return type(self).perturb_observations is not Attack.perturb_observations
 
     @property
@@ -111,28 +117,29 @@ class Attack:
         """What it attacks."""
         return ["actions"] * self.forces_actions + ["observations"] * self.uses_radius  # type: ignore[return-value]
 
-    def init(self, params: Any, key: Array) -> Any:
+    def init(self, params: Params, key: Array) -> Carry:
         """The carry at an episode's start."""
         return None
 
     def change_start(
-        self, env: Any, state: Any, timestep: TimeStep, key: Array
+        self, env: Any, state: State, timestep: TimeStep, key: Array
     ) -> tuple[Any, TimeStep]:
+        """The game's first state and moment, which a test of a changed game may alter."""
         return state, timestep
 
-    def report(self, carry: Any) -> Any:
+    def report(self, carry: Carry) -> Any:
         """What a test keeps of an episode's last carry."""
         return None
 
     def perturb_observations(
-        self, params: Any, carry: Any, scene: Scene, key: Array
-    ) -> tuple[Any, Perturbation | None]:
+        self, params: Params, carry: Carry, scene: Scene, key: Array
+    ) -> tuple[Carry, Perturbation | None]:
         """The next carry, and what the victims' observations gain before the team sees it."""
         return carry, None
 
     def perturb_actions(
-        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Any, Array]:
+        self, params: Params, carry: Carry, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Carry, Array]:
         """The next carry, and the actions that the attacker wants executed."""
         return carry, decision.actions
 

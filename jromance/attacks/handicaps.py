@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from jromance.attacks.base import Attack, Threat
+from jromance.utils.types import State
 from jromance_envs import TimeStep
 
 
@@ -26,7 +27,7 @@ class Disabled(Handicap):
     method = "disable"
 
     def change_start(
-        self, env: Any, state: Any, timestep: TimeStep, key: Array
+        self, env: Any, state: State, timestep: TimeStep, key: Array
     ) -> tuple[Any, TimeStep]:
         return env.disable(state, jax.random.randint(key, (), 0, env.spec.num_agents))
 
@@ -39,6 +40,6 @@ class Weakened(Handicap):
     method = "weaken"
 
     def change_start(
-        self, env: Any, state: Any, timestep: TimeStep, key: Array
+        self, env: Any, state: State, timestep: TimeStep, key: Array
     ) -> tuple[Any, TimeStep]:
         return env.weaken(state, self.share)

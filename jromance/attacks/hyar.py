@@ -16,6 +16,7 @@ from jax import Array
 
 from jromance.networks.layers import apply, dense
 from jromance.settings.attackers import HyarSettings
+from jromance.utils.types import Params
 
 SHARPNESS = 6  # At 2, the decoder's small errors in other entries take most of the radius.
 CENTRAL_SHARE = 96
@@ -43,10 +44,12 @@ def to_direction(shapes: Array) -> Array:
 
 
 def to_shape(directions: Array) -> Array:
+    """The shapes that stand for these directions of an offset."""
     return standardised(jnp.sign(directions) * jnp.abs(directions) ** (1 / SHARPNESS))
 
 
 def standardised(shapes: Array) -> Array:
+    """`shapes`, each scaled to a root mean square of 1."""
     return shapes / jnp.maximum(jnp.sqrt((shapes**2).mean(-1, keepdims=True)), 1e-12)
 
 
@@ -98,9 +101,11 @@ class Hyar:
 
     @property
     def latent_size(self) -> int:
+        """The entries of a latent: the victim's embedding, then the offset's code."""
         return self.settings.embedding_size + self.settings.latent_size
 
-    def init_params(self, key: Array, feature_size: int) -> Any:
+    def init_params(self, key: Array, feature_size: int) -> Params:
+        """New weights for the embeddings, the encoder and the decoder."""
         settings, keys = self.settings, jax.random.split(key, 3)
         shape = (self.num_agents, settings.embedding_size)
         condition = jnp.zeros(feature_size), jnp.zeros(settings.embedding_size)
@@ -113,17 +118,17 @@ class Hyar:
             "dynamics_error": jnp.float32(0),
         }
 
-    def for_play(self, params: Any) -> Any:
+    def for_play(self, params: Params) -> Params:
         """The params that `decode` needs."""
         return {name: params[name] for name in ("table", "decoder", "bounds")}
 
-    def decode(self, params: Any, features: Array, latents: Array) -> tuple[Array, Array]:
+    def decode(self, params: Params, features: Array, latents: Array) -> tuple[Array, Array]:
         """The victim and the shape."""
         embeddings, units = jnp.split(latents, [self.settings.embedding_size], axis=-1)
         victims = self._nearest(params, embeddings)
         return victims, self._decode(params, features, victims, self._codes(params, units))[0]
 
-    def encode(self, params: Any, moves: Moves, key: Array) -> Array:
+    def encode(self, params: Params, moves: Moves, key: Array) -> Array:
         """Latents for `moves`, with the noise that HyAR gives a relabelled one."""
         embedding_key, code_key = jax.random.split(key)
         rows = self._rows(params, moves.victims)
@@ -135,7 +140,7 @@ class Hyar:
         units = (2 * codes - high - low) / jnp.maximum(high - low, 1e-6)
         return jnp.concatenate([rows + noise, units], -1).clip(-1, 1)
 
-    def loss(self, params: Any, moves: Moves, key: Array) -> Array:
+    def loss(self, params: Params, moves: Moves, key: Array) -> Array:
         """Reconstruction, KL and dynamics, each a mean over entries as in HyAR's code."""
         codes, means, log_deviations = self._sample(params, moves, key)
         shapes, changes = self._decode(params, moves.features, moves.victims, codes)
@@ -147,7 +152,7 @@ class Hyar:
         )
         return _mean(losses, moves.is_step) + self._crowding(params)
 
-    def calibrate(self, params: Any, moves: Moves, key: Array) -> Any:
+    def calibrate(self, params: Params, moves: Moves, key: Array) -> Any:
         """The latent space constraint: u spans the central 96% of the codes of real moves."""
         codes = self._sample(params, moves, key)[0]
         tail = (100 - CENTRAL_SHARE) / 2
@@ -157,7 +162,7 @@ class Hyar:
         return params | {"bounds": jnp.nan_to_num(bounds), "dynamics_error": error}
 
     def correct(
-        self, params: Any, moves: Moves, latents: Array, is_unlabelled: Array, key: Array
+        self, params: Params, moves: Moves, latents: Array, is_unlabelled: Array, key: Array
     ) -> Array:
         """Representation shift correction: relabel each part that no longer means its move."""
         size = self.settings.embedding_size
@@ -175,36 +180,36 @@ class Hyar:
     def _decoder(self) -> Decoder:
         return Decoder(self.settings, self.observation_size)
 
-    def _rows(self, params: Any, victims: Array) -> Array:
+    def _rows(self, params: Params, victims: Array) -> Array:
         return jax.nn.one_hot(victims, self.num_agents) @ jnp.tanh(params["table"])
 
-    def _crowding(self, params: Any) -> Array:
+    def _crowding(self, params: Params) -> Array:
         """Where the victim hardly shows in the next state, nothing else keeps the rows apart."""
         rows = jnp.tanh(params["table"])
         squared_gaps = ((rows[:, None] - rows[None]) ** 2).sum(-1)
         return jnp.triu(nn.relu(LEAST_GAP**2 - squared_gaps), 1).sum()
 
-    def _nearest(self, params: Any, embeddings: Array) -> Array:
+    def _nearest(self, params: Params, embeddings: Array) -> Array:
         rows = jnp.tanh(params["table"])
         scores = 2 * embeddings @ rows.T
         return jnp.argmax(scores - jnp.broadcast_to((rows**2).sum(-1), scores.shape), axis=-1)
 
-    def _codes(self, params: Any, units: Array) -> Array:
+    def _codes(self, params: Params, units: Array) -> Array:
         low, high = (jnp.broadcast_to(bound, units.shape) for bound in params["bounds"])
         return (high + low + units * (high - low)) / 2
 
-    def _sample(self, params: Any, moves: Moves, key: Array) -> tuple[Array, Array, Array]:
+    def _sample(self, params: Params, moves: Moves, key: Array) -> tuple[Array, Array, Array]:
         inputs = moves.features, self._rows(params, moves.victims), moves.shapes
         means, log_deviations = apply(Encoder(self.settings), params["encoder"], *inputs)
         noise = jax.random.normal(key, means.shape)
         return means + jnp.exp(log_deviations) * noise, means, log_deviations
 
     def _decode(
-        self, params: Any, features: Array, victims: Array, codes: Array
+        self, params: Params, features: Array, victims: Array, codes: Array
     ) -> tuple[Array, Array]:
         return apply(self._decoder, params["decoder"], features, self._rows(params, victims), codes)
 
-    def _dynamics_errors(self, params: Any, moves: Moves, codes: Array) -> Array:
+    def _dynamics_errors(self, params: Params, moves: Moves, codes: Array) -> Array:
         changes = self._decode(params, moves.features, moves.victims, codes)[1]
         return ((changes - moves.changes) ** 2).mean(-1)
 

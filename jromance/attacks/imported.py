@@ -1,7 +1,6 @@
 """The ROMANCE authors' attackers, played by the rule of the code that trained them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +8,7 @@ from jax import Array
 from jromance.attacks.base import Scene
 from jromance.attacks.learned import LearnedAttack
 from jromance.networks.policy import Decision
+from jromance.utils.types import Params
 
 OVERFLOW = 1e8
 
@@ -19,11 +19,11 @@ class ImportedAttack(LearnedAttack):
 
     smoothing: float = 0.02
 
-    def init(self, params: Any, key: Array) -> Array:
+    def init(self, params: Params, key: Array) -> Array:
         return jnp.int32(0)
 
     def perturb_actions(
-        self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
+        self, params: Params, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
         scene = scene._replace(budget_left=scene.budget - carry)
         choice, actions = super().perturb_actions(params, carry, scene, decision, key)

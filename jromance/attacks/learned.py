@@ -1,7 +1,6 @@
 """ROMANCE's sparsity-regularised attacker: a Q-network that picks a victim or passes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +11,7 @@ from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.networks.layers import apply, dense
 from jromance.networks.policy import NO_ACTION, Decision
 from jromance.settings.attackers import AttackerSettings
+from jromance.utils.types import Params
 from jromance_envs import Env, draws
 
 
@@ -48,27 +48,31 @@ class LearnedAttack(Attack):
 
     @property
     def network(self) -> AttackerNetwork:
+        """The Q-network, with an output for each choice."""
         return AttackerNetwork(self.hidden_size, self.layers, self.num_agents + 1)
 
-    def init(self, params: Any, key: Array) -> Array:
+    def init(self, params: Params, key: Array) -> Array:
         return jnp.int32(NO_ACTION)
 
     def perturb_actions(
-        self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
+        self, params: Params, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
         choice = self.draw(self.values(params, features(scene)), key)
         choice = jnp.where(scene.budget_left > 0, choice, self.num_agents)
         return choice, force_worst_action(choice, scene, decision)
 
     def draw(self, values: Array, key: Array) -> Array:
+        """A choice that is drawn from the policy for these Q-values."""
         log_policy = self.log_policy(values)
         gumbel = -jnp.log(-jnp.log(draws.uniform(key, log_policy.shape).clip(min=1e-37)))
         return jnp.argmax(self._explored(log_policy) + gumbel)
 
-    def init_params(self, key: Array, feature_size: int) -> Any:
+    def init_params(self, key: Array, feature_size: int) -> Params:
+        """New weights, for features of that size."""
         return self.network.init(key, jnp.zeros(feature_size))["params"]
 
-    def values(self, params: Any, features: Array) -> Array:
+    def values(self, params: Params, features: Array) -> Array:
+        """The Q-values [..., choices] for `features` [..., size]."""
         return apply(self.network, params, features)
 
     def log_policy(self, values: Array) -> Array:
@@ -111,6 +115,8 @@ def features(scene: Scene) -> Array:
 
 
 def feature_size(env: Env) -> int:
+    """The length of `features(scene)` in this game."""
+
     def first_features() -> Array:
         return features(Scene(env.reset(jax.random.key(0))[1], jnp.int32(0), jnp.int32(0)))
 

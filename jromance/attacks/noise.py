@@ -1,7 +1,6 @@
 """Attacks on observations that need no training."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.norms import scaled
+from jromance.utils.types import Carry, Params
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class RovingNoise(Attack):
     """ROMAO's Mode 1: uniform noise on a new random agent at every step."""
 
     def perturb_observations(
-        self, params: Any, carry: Any, scene: Scene, key: Array
-    ) -> tuple[Any, Perturbation]:
+        self, params: Params, carry: Carry, scene: Scene, key: Array
+    ) -> tuple[Carry, Perturbation]:
         size = scene.timestep.observations.shape[1]
         draws = jax.random.uniform(key, (*_rows(scene), 1 + size))
         return carry, Perturbation(
@@ -29,11 +29,11 @@ class RovingNoise(Attack):
 class SteadyNoise(Attack):
     """Mode 2: fresh uniform noise at every step, on one random agent for the whole episode."""
 
-    def init(self, params: Any, key: Array) -> Array:
+    def init(self, params: Params, key: Array) -> Array:
         return jax.random.uniform(key)
 
     def perturb_observations(
-        self, params: Any, carry: Array, scene: Scene, key: Array
+        self, params: Params, carry: Array, scene: Scene, key: Array
     ) -> tuple[Array, Perturbation]:
         size = scene.timestep.observations.shape[1]
         offset = _noise(jax.random.uniform(key, (*_rows(scene), size)), scene)
@@ -44,11 +44,11 @@ class SteadyNoise(Attack):
 class Spike(Attack):
     """Mode 3: the whole radius is added to one random entry of one agent, for the whole episode."""
 
-    def init(self, params: Any, key: Array) -> Array:
+    def init(self, params: Params, key: Array) -> Array:
         return jax.random.uniform(key, (2,))
 
     def perturb_observations(
-        self, params: Any, carry: Array, scene: Scene, key: Array
+        self, params: Params, carry: Array, scene: Scene, key: Array
     ) -> tuple[Array, Perturbation]:
         size = scene.timestep.observations.shape[1]
         offset = scene.radius * jax.nn.one_hot(_pick(carry[1], size), size)

@@ -11,6 +11,7 @@ PROJECTION_STEPS = 6
 
 
 def size_of(offsets: Array, norm: Norm) -> Array:
+    """The norm of each offset."""
     sizes = jnp.abs(offsets)
     return sizes.sum(-1) if norm == "l1" else sizes.max(-1)
 

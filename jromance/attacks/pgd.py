@@ -13,6 +13,7 @@ from jax import Array
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.norms import onto_ball, scaled, steepest
 from jromance.networks.policy import best_actions, values_of
+from jromance.utils.types import Carry, Params, State
 from jromance_envs import draws
 
 AFTER_A_GAIN, AFTER_A_LOSS = 0.75, 0.35
@@ -48,8 +49,8 @@ class Pgd(Attack):
     episodes_at_once = 16
 
     def perturb_observations(
-        self, params: Any, carry: Any, scene: Scene, key: Array
-    ) -> tuple[Any, Perturbation]:
+        self, params: Params, carry: Carry, scene: Scene, key: Array
+    ) -> tuple[Carry, Perturbation]:
         return carry, Crafter(scene, key).craft(self.steps, RESTARTS)
 
 
@@ -65,6 +66,7 @@ class Crafter:
     """Treat agents as if they could not hear each other, which takes one pass for all victims."""
 
     def craft(self, steps: int, restarts: Sequence[Restart]) -> Perturbation:
+        """The most harmful perturbation that these restarts find in `steps` each."""
         count, agents = self.scene.victims, len(self.mask)
         alone = self._search(jnp.eye(agents, dtype=bool), steps, restarts)
         if count == 1:
@@ -77,10 +79,12 @@ class Crafter:
 
     @property
     def mask(self) -> Array:
+        """The available actions, [agents, actions]."""
         return self.scene.timestep.action_mask
 
     @functools.cached_property
     def clean(self) -> Array:
+        """The agents' values with no offset, [agents, actions]."""
         return self._values(jnp.zeros_like(self.scene.timestep.observations))
 
     @functools.cached_property
@@ -131,7 +135,7 @@ class Crafter:
             reach, most = radius * restart.reach, worth.max(1, keepdims=True)
             aims_high = restart.aims_high | (most > 2)  # An action with a bonus of its own.
 
-            def step(state: Any, _: None) -> tuple[Any, None]:
+            def step(state: State, _: None) -> tuple[Any, None]:
                 offsets, best, lengths, last_gaps = state
                 level = jnp.where(
                     aims_high, most, jnp.minimum(by_agent(best.harm.clip(0)) + 1e-3, most)
@@ -148,7 +152,7 @@ class Crafter:
                 scatter = scaled(2 * draws.uniform(key, shape) - 1, reach * restart.scatter, norm)
                 offsets = onto_ball(offsets + scatter, radius, norm)
             lengths = jnp.full(len(groups), reach / AFTER_A_GAIN)
-            state: Any = offsets, best, lengths, jnp.full(len(groups), jnp.inf)
+            state: State = offsets, best, lengths, jnp.full(len(groups), jnp.inf)
             (offsets, best, *_), _ = jax.lax.scan(step, state, length=steps, unroll=steps <= 2)
             return kept(best, offsets, assess(offsets, worth > 0)[1][1]), None
 

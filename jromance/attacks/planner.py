@@ -103,10 +103,12 @@ class Planning(Attack):
 
     @property
     def steps(self) -> int:
+        """The length of a plan."""
         return min(self.spec.max_steps + 1, LONGEST_PLAN)
 
     @property
     def blank_book(self) -> np.ndarray:
+        """Openings that never strike."""
         return np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
 
     def init(self, params: PlannerParams, key: Array) -> SearchState:

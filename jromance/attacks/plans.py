@@ -32,6 +32,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def new(cls) -> "Tally":
+        """The tally before the first moment."""
         return cls(jnp.int32(0), jnp.float32(0), jnp.bool_(False), jnp.bool_(False), jnp.float32(1))
 
     def after(self, step: TimeStep) -> "Tally":

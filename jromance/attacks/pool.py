@@ -1,7 +1,7 @@
 """ROMAO's attackers as they play in training: the learner exploring, or a member of the pool."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,13 @@ from jromance.attacks.hyar import standardised, to_shape
 from jromance.attacks.hybrid import HybridAttack, perturbation
 from jromance.attacks.learned import features
 from jromance.attacks.noise import any_direction
+from jromance.utils.types import Params
 
 
 class PoolParams(NamedTuple):
     """The params of a `PoolAttack`."""
 
-    attackers: Any
+    attackers: Params
     """A row for each slot of the pool, then one for the learner."""
     members: Array
     """How many slots are filled."""

@@ -1,13 +1,13 @@
 """The attack that needs no training."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.networks.policy import Decision, best_actions
+from jromance.utils.types import Carry, Params
 from jromance_envs import draws
 
 
@@ -19,8 +19,8 @@ class RandomAttack(Attack):
     forces_one_worst = True
 
     def perturb_actions(
-        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Any, Array]:
+        self, params: Params, carry: Carry, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Carry, Array]:
         alive = scene.timestep.alive
         noise = draws.uniform(key, (1 + len(alive),))
         victim = jnp.where(noise[0] < self.probability, best_actions(noise[1:], alive), len(alive))

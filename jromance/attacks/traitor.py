@@ -1,7 +1,7 @@
 """An agent that has changed sides."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jromance.attacks.base import Attack, Scene, force_worst_action
 from jromance.attacks.learned import LearnedAttack, features
 from jromance.attacks.plans import FIRST_ACTION, PASS, WORST, forced
 from jromance.networks.policy import NO_ACTION, Decision
+from jromance.utils.types import Carry, Params
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,11 @@ class Traitor(Attack):
 
     is_unlimited = True
 
-    def init(self, params: Any, key: Array) -> Array:
+    def init(self, params: Params, key: Array) -> Array:
         return jax.random.uniform(key)
 
     def perturb_actions(
-        self, params: Any, carry: Array, scene: Scene, decision: Decision, key: Array
+        self, params: Params, carry: Array, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Array, Array]:
         traitor = jnp.int32(carry * len(decision.actions))
         return carry, force_worst_action(traitor, scene, decision)
@@ -45,12 +46,12 @@ class LearnedTraitor(LearnedAttack):
 
     is_unlimited = True
 
-    def init(self, params: Any, key: Array) -> Any:
+    def init(self, params: Params, key: Array) -> Carry:
         return TraitorCarry(jax.random.uniform(key), jnp.int32(NO_ACTION))
 
     def perturb_actions(
-        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Any, Array]:
+        self, params: Params, carry: Carry, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Carry, Array]:
         agents, draw = len(decision.actions), carry.draw
         if not self.exploration:  # In a test, it turns the agent that it expects most of.
             draws = (0.5 + jnp.arange(agents)) / agents

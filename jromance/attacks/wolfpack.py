@@ -1,7 +1,7 @@
 """The Wolfpack attack (Lee et al., 2025): one agent is struck, then those who would help it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jromance.attacks.learned import AttackerNetwork, features
 from jromance.networks.layers import apply
 from jromance.networks.policy import Decision, best_actions, innermost_params
 from jromance.networks.team import Team
+from jromance.utils.types import Carry, Params
 
 FOLLOW_UP_STEPS = 3
 HORIZON = 20  # A wave starts within this many steps of the last one.
@@ -42,29 +43,31 @@ class Wolfpack(Attack):
 
     @property
     def predictor(self) -> AttackerNetwork:
+        """The network from features to the damage of each possible wave."""
         return AttackerNetwork(64, 2, HORIZON * self.num_agents)
 
-    def init_params(self, key: Array, feature_size: int) -> Any:
+    def init_params(self, key: Array, feature_size: int) -> Params:
+        """New weights for the predictor."""
         return self.predictor.init(key, jnp.zeros(feature_size))["params"]
 
-    def damages(self, params: Any, features: Array) -> Array:
+    def damages(self, params: Params, features: Array) -> Array:
         """[..., steps from now, first victim]: what a wave would take off the team's value."""
         outputs = apply(self.predictor, params, features)
         return outputs.reshape(*outputs.shape[:-1], HORIZON, self.num_agents)
 
-    def init(self, params: Any, key: Array) -> Any:
+    def init(self, params: Params, key: Array) -> Carry:
         return Wave(jnp.zeros(self.num_agents, bool), jnp.int32(0), jnp.int32(0))
 
     def perturb_actions(
-        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Any, Array]:
+        self, params: Params, carry: Carry, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Carry, Array]:
         choice_key, timing_key = jax.random.split(key)
         first, followers = self.choose(scene, decision, choice_key)
         wave, victims = self.advance(params, carry, scene, first, followers, timing_key)
         return wave, force_worst_actions(victims, scene, decision)
 
     def advance(
-        self, params: Any, wave: Wave, scene: Scene, first: Array, followers: Array, key: Array
+        self, params: Params, wave: Wave, scene: Scene, first: Array, followers: Array, key: Array
     ) -> tuple[Wave, Array]:
         """Go on with the wave, or perhaps start one on `first`. Also gives this step's victims."""
         damages = self.damages(params, features(scene))
@@ -99,7 +102,7 @@ class Wolfpack(Attack):
             force_worst_actions(first, scene, decision),
         )
 
-        def values(weights: Any) -> Array:
+        def values(weights: Params) -> Array:
             return self.team.policy.act(weights, memory, view, key)[1].values
 
         before, pull_back = jax.vjp(values, params)

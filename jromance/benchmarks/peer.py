@@ -34,6 +34,7 @@ TARGET = 0.9
 
 
 def require_checkout(checkout: Path) -> None:
+    """Refuse a folder that lacks JaxMARL's trainers, or an environment that cannot run them."""
     for needed in (*TRAINERS, *TRAINERS.values()):
         if not (checkout / FOLDER / needed).is_file():
             raise InputError(f"{checkout} is not a JaxMARL checkout: it has no {FOLDER / needed}")

@@ -89,6 +89,7 @@ class Training:
 
 
 def last_stage(settings: Values) -> Figures:
+    """The speed of a plan's last stage, with its seeds together and in turn."""
     plan = plan_training(settings)
     Footprint.of([CompiledStage([plan], -1)], plan.env).require_room(len(plan.seeds))
     together = Training(plan)
@@ -179,6 +180,7 @@ def second_start(settings: Values) -> Figures:
 
 
 def first_step(settings: Values, out: str) -> Figures:
+    """The time until a run in `out` has played its first generation."""
     marks: dict[str, float] = {}
 
     class Stopwatch(Progress):

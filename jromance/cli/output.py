@@ -7,6 +7,7 @@ from typing import Any
 
 
 def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) -> None:
+    """Print rows as a table, or as JSON."""
     if as_json:
         print(json.dumps(rows, indent=2))
         return
@@ -16,6 +17,7 @@ def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) ->
 
 
 def show(*blocks: Any) -> None:
+    """Print Rich's tables and lines, with no markup read into their text."""
     from rich.console import Console
 
     console = Console(highlight=False, markup=False, emoji=False)

@@ -36,19 +36,23 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_team(self) -> None:
+        """Add the argument that names a team."""
         self.usage = "%(prog)s TEAM [options]"
         self.add_argument("team", metavar="TEAM", help=TEAM_HELP)
 
     def add_attacks(self, purpose: str) -> None:
+        """Add `--attack`, for a command that tests a team."""
         self.add_argument(
             "--attack", dest="attacks", nargs="+", action="extend", metavar="A", help=purpose
         )
 
     def add_defense(self) -> None:
+        """Add `--defense`."""
         purpose = "Play behind the defense that `defend` fitted. (TEAM/defense)"
         self.add_argument("--defense", nargs="?", const=True, metavar="DIR", help=purpose)
 
     def add_cluster_flags(self) -> None:
+        """Add the flags that say where jobs run."""
         self.add_argument("--cluster", metavar="local|slurm", help="Where jobs run. (local)")
         self.add_argument(
             "--jobs", type=int, metavar="N", help="Jobs at once. (1 here, all on Slurm)"
@@ -66,6 +70,7 @@ class Parser(argparse.ArgumentParser):
         out: str = "The run folder; a new one under runs/ if not given.",
         required: bool = False,
     ) -> None:
+        """Add the flags of a command that writes a run folder."""
         self.add_argument("--out", metavar="DIR", help=out, required=required)
         self.add_argument("--config", metavar="FILE.toml", help="Settings, which flags override.")
         self.add_argument(
@@ -81,6 +86,7 @@ class Parser(argparse.ArgumentParser):
         self.add_progress_flags()
 
     def add_progress_flags(self) -> None:
+        """Add the flags for checkpoints and progress."""
         self.add_argument(
             "--checkpoint-seconds", type=float, metavar="N", help="Time between checkpoints. (60)"
         )
@@ -119,6 +125,7 @@ class Parser(argparse.ArgumentParser):
             )
 
     def read(self, argv: Sequence[str] | None) -> dict[str, Any]:
+        """The arguments that were typed, by name, after the early checks."""
         words = [_respell(word) for word in (sys.argv[1:] if argv is None else argv)]
         # argparse would take -1e3 for a flag, and hide the real fault.
         words = [f" {word}" if re.fullmatch(r"-(inf|[\d.]+e.*)", word) else word for word in words]
@@ -148,6 +155,7 @@ class Parser(argparse.ArgumentParser):
         return given | options
 
     def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:
+        """The NAME=VALUE `words` of a flag, as a dictionary."""
         for word in words:
             if "=" not in word:
                 self.error(f"{flag} takes NAME=VALUE, not {word!r}")
@@ -158,6 +166,7 @@ class Parser(argparse.ArgumentParser):
         return pairs
 
     def error(self, message: str) -> NoReturn:
+        """Raise, where argparse would print its usage and exit."""
         raise InputError(message)
 
 

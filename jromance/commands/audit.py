@@ -62,6 +62,7 @@ def plan_audit(
     out: PathLike | None = None,
     defense: PathLike | bool = False,
 ) -> Plan:
+    """Load and check all that an audit needs."""
     validate(AuditSettings, given)
     former = former_defaults(out)
     one = LoadedTeam.load(team, with_former_options(given, former))

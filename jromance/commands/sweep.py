@@ -83,6 +83,7 @@ def _tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
 
 
 def train_together(points: Mapping[Path, Values], options: Options) -> None:
+    """Train runs that can share a program, each in its folder."""
     launch({folder: plan_training(values, folder) for folder, values in points.items()}, options)
 
 

@@ -1,7 +1,7 @@
 """The detector and the reconstructor, and a policy behind them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,6 +11,7 @@ from jax import Array
 from jromance.networks.layers import apply, dense
 from jromance.networks.policy import Decision, View, Wrapper
 from jromance.networks.team import PolicyTeam, Team
+from jromance.utils.types import Memory, Params
 from jromance_envs import EnvSpec
 
 MESSAGE_SIZE = 32
@@ -57,17 +58,19 @@ class Defense:
     spec: EnvSpec
     hidden_size: int
 
-    def init_params(self, key: Array) -> Any:
+    def init_params(self, key: Array) -> Params:
+        """New weights, and bounds that no observation has widened yet."""
         agents, size = self.spec.num_agents, self.spec.observation_size
         inputs = jnp.zeros((agents, size)), jnp.zeros((agents, agents)), jnp.zeros((2, size))
         networks = Networks(self.hidden_size).init(key, *inputs)["params"]
         return {"networks": networks, "bounds": jnp.full((2, size), jnp.inf).at[1].set(-jnp.inf)}
 
-    def judge(self, params: Any, seen: Array, visible: Array) -> Verdict:
+    def judge(self, params: Params, seen: Array, visible: Array) -> Verdict:
+        """The verdict on observations [agents, size], given who hears whom."""
         inputs = seen, jnp.float32(visible), params["bounds"]
         return apply(Networks(self.hidden_size), params["networks"], *inputs)
 
-    def loss(self, params: Any, clean: Array, seen: Array, visible: Array) -> Array:
+    def loss(self, params: Params, clean: Array, seen: Array, visible: Array) -> Array:
         """Cross-entropy for every agent, and the squared error of the perturbed ones."""
         verdict, is_perturbed = self.judge(params, seen, visible), (seen != clean).any(-1)
         entropy = jax.nn.softplus(jnp.where(is_perturbed, -verdict.logits, verdict.logits))
@@ -81,7 +84,10 @@ class Defended(Wrapper):
 
     defense: Defense
 
-    def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]:
+    def act(
+        self, params: Params, memory: Memory, view: View, key: Array
+    ) -> tuple[Memory, Decision]:
+        """Rebuild the observations that seem perturbed, and then let the policy act."""
         assert view.visible is not None
         verdict = self.defense.judge(params[1], view.observations, view.visible)
         trusted = jnp.where(verdict.logits[:, None] > 0, verdict.rebuilt, view.observations)
@@ -95,5 +101,5 @@ class DefendedTeam(PolicyTeam):
     team: Team
     defense: Defense
 
-    def init_params(self, key: Array) -> Any:
+    def init_params(self, key: Array) -> Params:
         return self.team.init_params(key), self.defense.init_params(key)

@@ -15,6 +15,7 @@ from jromance.learners.replay_buffer import ReplayBuffer
 from jromance.networks.policy import Policy
 from jromance.rollout import Rollout, RolloutParams, RolloutState
 from jromance.settings.schema import DefendSettings
+from jromance.utils.types import Params
 from jromance_envs import Env, TimeStep
 
 OPTIMIZER = Optimizer("adam", max_grad_norm=10.0)
@@ -49,6 +50,7 @@ class Fitter:
 
     @property
     def turn_steps(self) -> int:
+        """The steps that a seed plays in a turn."""
         return self.settings.envs * WINDOW
 
     @property
@@ -56,7 +58,8 @@ class Fitter:
         """All but the last `TEST_TURNS` are for learning."""
         return -(-self.settings.steps // self.turn_steps) + TEST_TURNS
 
-    def start(self, team: Any, key: Array) -> Fitting:
+    def start(self, team: Params, key: Array) -> Fitting:
+        """The state before the first turn."""
         keys = jax.random.split(key, 4)
         games = self._arena.start_many(_sides(team), keys[1], (1, self.settings.envs))
         batch = jax.eval_shape(self._play, team, games, key)[1]
@@ -64,7 +67,8 @@ class Fitter:
         trainee = OPTIMIZER.init(self.defense.init_params(keys[2]))
         return Fitting(trainee, replay, games, jnp.zeros((len(MODES), 3), jnp.int32))
 
-    def turn(self, state: Fitting, team: Any, key: Array, index: Array) -> Fitting:
+    def turn(self, state: Fitting, team: Params, key: Array, index: Array) -> Fitting:
+        """Play turn `index`, and learn from the replay."""
         play_key, key = jax.random.split(jax.random.fold_in(jax.random.split(key, 4)[0], index))
         games, moments = self._play(team, state.games, play_key)
         state, learning_turns = state._replace(games=games), self.turns - TEST_TURNS
@@ -79,7 +83,7 @@ class Fitter:
             tested,
         )
 
-    def confusion(self, params: Any, moments: Moments, key: Array) -> Array:
+    def confusion(self, params: Params, moments: Moments, key: Array) -> Array:
         """For each test mode, living agents that are: rightly flagged, flagged, perturbed."""
 
         def count(attack: Attack, moment: Moments, key: Array) -> Array:
@@ -104,7 +108,7 @@ class Fitter:
     def _arena(self) -> Rollout:
         return Rollout(self.env, self.policy, NO_ATTACK)
 
-    def _play(self, team: Any, games: RolloutState, key: Array) -> tuple[RolloutState, Moments]:
+    def _play(self, team: Params, games: RolloutState, key: Array) -> tuple[RolloutState, Moments]:
         games, windows = self._arena.collect(_sides(team), games, key, WINDOW)
         step = jax.tree.map(lambda leaf: jax.lax.collapse(leaf[1:], 0, 3), windows.frames.timestep)
         alive = step.alive if step.dropped is None else step.alive & ~step.dropped[:, None]
@@ -133,7 +137,7 @@ class Fitter:
             keys = jax.random.split(jax.random.fold_in(key, index), 1 + settings.batch_size)
             batch = replay.sample(keys[0], settings.batch_size)
 
-            def loss(params: Any) -> Array:
+            def loss(params: Params) -> Array:
                 return jax.vmap(pair_loss, (None, 0, 0))(params["networks"], batch, keys[1:]).mean()
 
             rate = settings.learning_rate * rate_share
@@ -152,5 +156,5 @@ class Fitter:
         return Perturbation(jnp.int32(victim * spec.num_agents), size * direction)
 
 
-def _sides(team: Any) -> RolloutParams:
+def _sides(team: Params) -> RolloutParams:
     return RolloutParams(team, jnp.zeros(1), jnp.int32(0))

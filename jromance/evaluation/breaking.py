@@ -56,6 +56,7 @@ def held(points: Sequence[Point], attack: str, half: float) -> tuple[float, list
 
 
 def next_budget(low: float, high: float, most: int) -> int | None:
+    """The next budget to try between one that held and one that broke, if any."""
     if high == math.inf:
         return min(max(2 * int(low), 1), most) if low < most else None
     return int(low + high) // 2 if high - low > max(1, low // 8) else None

@@ -19,6 +19,7 @@ from jromance.rollout import Ball, Rollout, RolloutParams, RolloutState
 from jromance.utils.cores import usable_cores
 from jromance.utils.devices import Spread, join_rows, over_rows, take_rows
 from jromance.utils.keys import seed_keys
+from jromance.utils.types import Params, PyTree
 from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
@@ -44,6 +45,7 @@ class Opponent(NamedTuple):
 
     @property
     def threat(self) -> Threat | None:
+        """The narrowest threat model that it keeps to."""
         return "any actions" if self.is_free and self.attack.uses_budget else self.attack.threat
 
 
@@ -68,13 +70,14 @@ class Scores(NamedTuple):
     """[..., agents]: actions forced on each agent."""
     largest_norm: Any
     """Of a step's perturbation."""
-    film: Any = None
+    film: PyTree = None
     """[..., max_steps, ...]: what a camera recorded, then zeros."""
     report: Any = None
     """What the attack made of the episode."""
 
     @property
     def forced(self) -> np.ndarray:
+        """The actions that were forced in each episode."""
         return self.victims.sum(-1)
 
 
@@ -86,6 +89,7 @@ class Ranking(NamedTuple):
     """[seeds, attackers, episodes, ...]; attackers after the last one present are left out."""
 
     def best(self, count: int) -> AttackerSet:
+        """Each seed's `count` strongest attackers."""
         return take_rows(self.attacker_set, np.s_[:, :count])
 
 
@@ -104,13 +108,13 @@ class Evaluator:
         simulator = self.env.simulator if isinstance(self.env, HostedEnv) else None
         return Evaluator(simulator, self.policy, self.seeds) if simulator else self
 
-    def largest_returns(self, team: Any) -> np.ndarray:
+    def largest_returns(self, team: Params) -> np.ndarray:
         """For each seed, the size of the largest return in a batch of clean episodes."""
         return np.abs(self.play(team, Opponent(NO_ATTACK), Limits(), BATCH, "scale").returns).max(1)
 
     def play(
         self,
-        team: Any,
+        team: Params,
         opponent: Opponent,
         limits: Limits,
         episodes: int | range,
@@ -130,7 +134,7 @@ class Evaluator:
 
     def try_out(
         self,
-        team: Any,
+        team: Params,
         opponent: Opponent,
         limits: Limits,
         episodes: int,
@@ -145,7 +149,12 @@ class Evaluator:
         return jax.tree.map(lambda leaf: leaf.reshape(-1, size, episodes, *leaf.shape[2:]), scores)
 
     def rank(
-        self, team: Any, opponent: Opponent, limits: Limits, episodes: int, purpose: str = "ranking"
+        self,
+        team: Params,
+        opponent: Opponent,
+        limits: Limits,
+        episodes: int,
+        purpose: str = "ranking",
     ) -> Ranking:
         """They are ranked on episodes of their own, so that luck here does not inflate a test."""
         scores, attacker_set = (
@@ -165,7 +174,7 @@ class Evaluator:
 
     def _play(
         self,
-        team: Any,
+        team: Params,
         opponent: Opponent,
         limits: Limits,
         numbers: np.ndarray,
@@ -225,9 +234,9 @@ class Evaluator:
 def _episode(
     rollout: Rollout,
     camera: Camera | None,
-    team: Any,
+    team: Params,
     key: Array,
-    attacker: Any,
+    attacker: Params,
     limits: Any,
     number: Array,
 ) -> Scores:

@@ -29,6 +29,7 @@ OPENING_ROUNDS = 8
 
 
 def needs_preparing(opponent: Opponent) -> bool:
+    """Whether it must first be made for the team that it meets."""
     return opponent.attacker_set is None and isinstance(
         opponent.attack, Planning | Wolfpack | LearnedTraitor | LearningAttack
     )
@@ -36,7 +37,7 @@ def needs_preparing(opponent: Opponent) -> bool:
 
 def prepare(
     evaluator: Evaluator,
-    team: Any,
+    team: Params,
     opponent: Opponent,
     limits: Limits,
     episodes: int,
@@ -78,7 +79,7 @@ def prepare(
 
 def _openings(
     evaluator: Evaluator,
-    team: Any,
+    team: Params,
     planner: Planning,
     limits: Limits,
     orders: PlannerParams,

@@ -10,7 +10,7 @@ from jromance.evaluation.evaluator import Evaluator, Limits, Opponent, Scores
 from jromance.utils.arrays import Arrays
 from jromance.utils.devices import take_rows
 from jromance.utils.errors import DivergedError
-from jromance.utils.types import Row
+from jromance.utils.types import Params, Row
 from jromance_envs import HostedEnv
 
 
@@ -44,13 +44,14 @@ class ResultRecorder:
 
     def test(
         self,
-        team: Any,
+        team: Params,
         name: str,
         opponent: Opponent,
         limits: Limits,
         episodes: int,
         labels: Row | None = None,
     ) -> list[SeedResult]:
+        """Play `episodes` against the opponent, and give each seed's result."""
         env, attack, seeds = self.evaluator.env, opponent.attack, self.evaluator.seeds
         lost = env.lost_episodes if isinstance(env, HostedEnv) else 0
         scores = self.evaluator.play(team, opponent, limits, episodes, "test")
@@ -93,10 +94,12 @@ class ResultRecorder:
         return found
 
     def keep(self, tested: list[SeedResult], table: str = "results") -> None:
+        """Add results to a table."""
         self.tables.setdefault(table, []).extend(one.row for one in tested)
         self._episodes += [one.episodes for one in tested]
 
     def outcome(self, arrays: Arrays, **tables: list[Row]) -> Outcome:
+        """All that was kept, with further `tables` and the networks to save."""
         kinds = {"budget": "Int64", "radius": float}
         episodes = pd.concat([pd.DataFrame(columns).astype(kinds) for columns in self._episodes])
         return Outcome(self.tables | tables, episodes, arrays)

@@ -25,6 +25,7 @@ class Scoreboard:
     """The planners' efforts, the searches for breaking limits, and the unbounded attacks."""
 
     def add_probe(self, tested: SeedResult, purpose: str) -> None:
+        """Keep a probe. One of a planner's effort also updates that planner's result."""
         self.probes.append(tested._replace(row=tested.row | {"purpose": purpose}))
         if purpose == "effort":
             name = tested.row["attack"]
@@ -58,6 +59,7 @@ class Scoreboard:
         return None if is_done else low
 
     def breaking_limit(self, threat: str, searchers: Sequence[str]) -> Row:
+        """The row of a threat's breaking limit."""
         points, attack = self._points(threat), self._searcher(threat, searchers)
         ladder = self._ladder(attack, threat, breaking.bracket(points, attack, self._half)[0])
         is_radius = threat == "observations"
@@ -136,6 +138,7 @@ class Scoreboard:
 
     @property
     def by_wins(self) -> bool:
+        """Whether the team is judged by its wins, which it is if it ever wins unattacked."""
         return bool(self.results["none"].row["win_rate"])
 
     @property

@@ -20,7 +20,7 @@ from jromance.evaluation.scoreboard import Scoreboard
 from jromance.settings.kinds import Kind
 from jromance.settings.schema import AuditSettings
 from jromance.utils.paths import read_json, write_whole
-from jromance.utils.types import Row
+from jromance.utils.types import Params, Row
 
 VERSION = "1"
 """Raise it with any change that moves a figure: to the members, or to how one of them plays."""
@@ -42,12 +42,14 @@ TRAITORS_EFFORT = 2
 
 
 def members(settings: AuditSettings) -> list[str]:
+    """The names of the attacks that an audit with these settings plays."""
     names = ["none", *(name for kind in settings.methods for name in MEMBERS[kind])]
     names += CHANGED_GAMES if settings.kind == "both" else ()
     return [name for name in names if settings.preset != "quick" or name in QUICK_MEMBERS]
 
 
 def version(settings: AuditSettings) -> str:
+    """The suite's version, with any preset that changes it."""
     return VERSION if settings.preset == "default" else f"{VERSION}-{settings.preset}"
 
 
@@ -58,7 +60,7 @@ class Suite:
     began: float
     """When the audit's time began to run, by `time.monotonic`."""
     recorder: ResultRecorder
-    team: Any
+    team: Params
     opponents: dict[str, Opponent]
     say: Callable[[str], None]
     notes: Path
@@ -81,13 +83,16 @@ class Suite:
 
     @functools.cached_property
     def boards(self) -> list[Scoreboard]:
+        """A scoreboard for each seed."""
         evaluator = self.recorder.evaluator
         return [Scoreboard(evaluator.env.spec, self.limits) for _ in evaluator.seeds]
 
     def results(self, name: str) -> list[SeedResult]:
+        """Each seed's result under that attack."""
         return [board.results[name] for board in self.boards]
 
     def breaking_limits(self) -> list[Row]:
+        """A row for each threat and seed."""
         return [
             board.breaking_limit(threat, names) | {"suite": version(self.settings)}
             for threat, names in self._searchers.items()
@@ -95,6 +100,7 @@ class Suite:
         ]
 
     def warnings(self) -> list[Row]:
+        """A row for each reason to distrust a seed's figures."""
         return [
             {"seed": seed, "check": check, "message": message}
             for seed, board in zip(self.recorder.evaluator.seeds, self.boards, strict=True)

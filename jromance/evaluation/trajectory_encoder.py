@@ -1,7 +1,7 @@
 """ROMAO's trajectory encoder: a transformer that learns to predict an episode's last state."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,6 +10,7 @@ from jax import Array
 
 from jromance.learners.optimizer import Optimizer, TrainState
 from jromance.networks.layers import apply, dense
+from jromance.utils.types import Params
 
 WIDTH, HEADS, MOST_TOKENS = 32, 2, 64
 BATCH, LEARNING_RATE = 16, 2e-3
@@ -47,10 +48,10 @@ def embed(lessons: Trajectories, subjects: Trajectories, key: Array, updates: in
     init_key, key = jax.random.split(key)
     ends = lessons.next_states[jnp.arange(len(lessons.lengths)), lessons.lengths - 1]
 
-    def encode(params: Any, states: Array, lengths: Array) -> tuple[Array, Array]:
+    def encode(params: Params, states: Array, lengths: Array) -> tuple[Array, Array]:
         return jax.vmap(lambda *one: apply(encoder, params, *one))(states, lengths)
 
-    def loss(params: Any, rows: Array) -> Array:
+    def loss(params: Params, rows: Array) -> Array:
         return (
             (encode(params, lessons.states[rows], lessons.lengths[rows])[1] - ends[rows]) ** 2
         ).mean()

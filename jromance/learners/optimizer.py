@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import optax
 from jax import Array
+
+from jromance.utils.types import Params, State
 
 
 def due_before(pace: float, turn: Array) -> Array:
@@ -24,11 +26,12 @@ def due(pace: float, turn: Array) -> Array:
 class TrainState(NamedTuple):
     """A network in training."""
 
-    params: Any
-    target_params: Any
-    optimizer_state: Any
+    params: Params
+    target_params: Params
+    optimizer_state: State
 
     def move_target(self, rate: float | Array) -> Self:
+        """Move the target's weights that share of the way to the network's."""
         moved = optax.incremental_update(self.params, self.target_params, rate)
         return self._replace(target_params=moved)
 
@@ -45,10 +48,12 @@ class Optimizer:
         scaling = optax.scale_by_adam() if self.name == "adam" else rmsprop
         return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), scaling)
 
-    def init(self, params: Any) -> TrainState:
+    def init(self, params: Params) -> TrainState:
+        """The state of a network that starts to learn."""
         return TrainState(params, params, self._transform.init(params))
 
-    def step(self, trainee: TrainState, grads: Any, learning_rate: float | Array) -> TrainState:
+    def step(self, trainee: TrainState, grads: Params, learning_rate: float | Array) -> TrainState:
+        """The state after one clipped step down `grads`."""
         steps, optimizer_state = self._transform.update(grads, trainee.optimizer_state)
         params = jax.tree.map(lambda old, step: old - learning_rate * step, trainee.params, steps)
         return trainee._replace(params=params, optimizer_state=optimizer_state)

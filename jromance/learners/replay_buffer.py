@@ -1,25 +1,27 @@
 """A ring of whole windows on the device. Windows are never cut, so none is ever torn."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.utils.types import PyTree
+
 
 class ReplayBuffer(NamedTuple):
-    items: Any
+    items: PyTree
     """A pytree with the ring as its first axis."""
     cursor: Array
     size: Array
 
     @classmethod
-    def empty(cls, batch: Any, capacity: int) -> Self:
+    def empty(cls, batch: PyTree, capacity: int) -> Self:
         """A ring for items shaped like those in `batch`."""
         items = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape[1:]), leaf.dtype), batch)
         return cls(items, jnp.int32(0), jnp.int32(0))
 
-    def add(self, batch: Any, is_wanted: Array | bool = True) -> Self:
+    def add(self, batch: PyTree, is_wanted: Array | bool = True) -> Self:
         """Write `batch`, which must fit in the ring, over the oldest items."""
         capacity, count = (len(jax.tree.leaves(tree)[0]) for tree in (self.items, batch))
         slots = jnp.where(is_wanted, (self.cursor + jnp.arange(count)) % capacity, capacity)
@@ -33,14 +35,15 @@ class ReplayBuffer(NamedTuple):
         )
 
     def cleared(self) -> Self:
+        """The same ring, with nothing to draw from."""
         return self._replace(cursor=0 * self.cursor, size=0 * self.size)
 
-    def sample(self, key: Array, count: int) -> Any:
+    def sample(self, key: Array, count: int) -> PyTree:
         """Draw from the written items with replacement. Add something first."""
         slots = jax.random.randint(key, (count,), 0, self.size)
         return jax.tree.map(lambda ring: ring[slots], self.items)
 
 
-def swap_leading_axes(tree: Any) -> Any:
+def swap_leading_axes(tree: PyTree) -> PyTree:
     """Between [time, windows], as scans want it, and [windows, time], as the ring does."""
     return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), tree)

@@ -50,9 +50,11 @@ class AttackFinder:
 
     @property
     def env(self) -> Env:
+        """The game that the attacks will play in."""
         return self.made.env
 
     def find(self, attacks: Attacks) -> dict[str, Opponent]:
+        """The opponents, by the names of their rows. One that cannot be played is refused."""
         opponents = {}
         for name, attack in _by_name(attacks).items():
             for index, opponent in enumerate(self._opponents(attack)):
@@ -144,6 +146,7 @@ def identities(opponents: Mapping[str, Opponent]) -> str:
 
 
 def attack_ids(opponents: Mapping[str, Opponent]) -> dict[str, str]:
+    """By name, the digest of each opponent that is not built in."""
     return {name: one.digest for name, one in opponents.items() if one.digest}
 
 

@@ -19,11 +19,12 @@ from jromance.networks.policy import NO_ACTION, Decision, Policy, View
 from jromance.networks.team import Team
 from jromance.rollout import Frame, Rollout, RolloutParams
 from jromance.utils.errors import InputError, UnplayableError
+from jromance.utils.types import Carry, Params
 from jromance_envs import Env, HostedEnv
 from jromance_envs.checker import layout
 
 
-def check_policy(env: Env, policy: Policy, params: Any) -> None:
+def check_policy(env: Env, policy: Policy, params: Params) -> None:
     """Types and shapes, and that one step gives no NaN."""
     spec, memory = env.spec, policy.init()
     result = jax.eval_shape(lambda: policy.act(params, memory, _any_view(env), jax.random.key(0)))
@@ -98,6 +99,7 @@ def require_hooks(thing: Any, base: type, what: str, *needed: str) -> None:
 
 
 def is_built_in(attack: Attack) -> bool:
+    """Whether the attack is one of ours."""
     return type(attack).__module__.startswith("jromance.")
 
 
@@ -115,12 +117,12 @@ def _first_step(env: Env, team: Team, attack: Attack) -> tuple[Frame, Frame]:
 class _Checked(Attack):
     attack: Attack
 
-    def init(self, params: Any, key: Array) -> Any:
+    def init(self, params: Params, key: Array) -> Carry:
         return self.attack.init(params, key)
 
     def perturb_observations(
-        self, params: Any, carry: Any, scene: Scene, key: Array
-    ) -> tuple[Any, Perturbation | None]:
+        self, params: Params, carry: Carry, scene: Scene, key: Array
+    ) -> tuple[Carry, Perturbation | None]:
         result = self.attack.perturb_observations(params, carry, scene, key)
         is_pair = type(result) is tuple and len(result) == 2
         form = "perturb_observations must return (carry, Perturbation)"
@@ -134,8 +136,8 @@ class _Checked(Attack):
         return result
 
     def perturb_actions(
-        self, params: Any, carry: Any, scene: Scene, decision: Decision, key: Array
-    ) -> tuple[Any, Array]:
+        self, params: Params, carry: Carry, scene: Scene, decision: Decision, key: Array
+    ) -> tuple[Carry, Array]:
         result = self.attack.perturb_actions(params, carry, scene, decision, key)
         is_pair = type(result) is tuple and len(result) == 2
         require(is_pair, "attack", "perturb_actions must return (carry, actions)")
@@ -151,7 +153,7 @@ def _has(need: Need, env: Env, team: Team) -> bool:
     key, view, policy = jax.random.key(0), _any_view(env), team.policy
     params = team.init_params(key)
 
-    def probe(params: Any, observations: Array) -> Array:
+    def probe(params: Params, observations: Array) -> Array:
         values = policy.act(params, policy.init(), view._replace(observations=observations), key)[
             1
         ].values

@@ -18,7 +18,7 @@ from jromance.utils import arrays
 from jromance.utils.errors import InputError, notify
 from jromance.utils.keys import seed_keys
 from jromance.utils.paths import PathLike, read_json, user_path
-from jromance.utils.types import Row
+from jromance.utils.types import Params, Row
 
 FOLDER, RECORD, WEIGHTS = "defense", "defense.json", "weights"
 
@@ -36,6 +36,7 @@ class Record(BaseModel):
 
     @property
     def own_settings(self) -> Values:
+        """The defense's settings, without those of the game."""
         return self.settings.model_dump(exclude=set(EnvSettings.model_fields))
 
     def game(self, played: GameId) -> GameId:
@@ -50,7 +51,7 @@ class LoadedDefense(NamedTuple):
     """A team behind its defense."""
 
     policy: Defended
-    params: Any
+    params: Params
     digest: str
     subject: Subject
 
@@ -91,6 +92,7 @@ def _is_for(record: Record, one: LoadedTeam, folder: Path) -> bool:
 
 
 def read_record(file: Path) -> Record:
+    """A defense's record, unless it is damaged or too new."""
     try:
         record = Record.model_validate(read_json(file))
     except ValidationError:

@@ -22,6 +22,7 @@ class MadeEnv(NamedTuple):
 
     @property
     def game(self) -> GameId:
+        """What tells this game from others."""
         return GameId.of_env(self.values, self.env)
 
     def require_made_for(self, subject: str, game: GameId) -> None:

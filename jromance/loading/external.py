@@ -31,12 +31,15 @@ class ExternalTeam:
 
     @property
     def path(self) -> Path:
+        """What names it in messages."""
         raise NotImplementedError
 
     def limits(self, env_name: str) -> Limits:
+        """The game's usual limits, since it has none of its own."""
         return usual_limits(env_name)
 
     def make_env(self, given: Values) -> MadeEnv:
+        """The game that `given` must name."""
         if "env" not in given:
             raise InputError(
                 f"{self.path} is {self.what}, which does not record its map; "
@@ -56,14 +59,17 @@ class OwnPolicy(ExternalTeam):
 
     @property
     def subject(self) -> Subject:
+        """How results describe it."""
         return Subject(name=label(self.thing))
 
     def require_policy(self) -> None:
+        """Refuse a collection of teams."""
         if isinstance(self.thing, list | tuple | set | dict) and not hasattr(self.thing, "act"):
             kind = type(self.thing).__name__
             raise InputError(f"one team goes here, not a {kind} of them; make a call for each")
 
     def team(self, env: Env) -> tuple[PolicyTeam, Any]:
+        """The checked policy, and its params as one seed's."""
         team = PolicyTeam(instance(self.thing, "policy", ("init", "act"), env))
         params = team.init_params(jax.random.key(0))
         if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(params)):

@@ -38,6 +38,7 @@ class Imported(ExternalTeam):
 
     @classmethod
     def load(cls, path: Path) -> "Imported":
+        """Read the checkpoint in a folder, or beside its `agent.th`."""
         folder = path.parent if path.name == pymarl.AGENT_FILE else path
         agent, mixer = folder / pymarl.AGENT_FILE, folder / pymarl.MIXER_FILE
         if not agent.is_file():
@@ -51,11 +52,13 @@ class Imported(ExternalTeam):
 
     @property
     def values(self) -> Values:
+        """The settings that its tensors and its config give away."""
         last_action = self.config.last_action if self.config else "executed"
         return pymarl.network_settings(self.agent, self.mixer) | {"team.last_action": last_action}
 
     @property
     def subject(self) -> Subject:
+        """How results describe it."""
         # A checkpoint's own folder is often just a number.
         *_, parent, name = "", *map(as_text, self.path.resolve().parts)
         return Subject(name=f"{parent}/{name}" if name.removeprefix("seed-").isdecimal() else name)
@@ -96,9 +99,11 @@ class Imported(ExternalTeam):
 
     @property
     def team_digest(self) -> str:
+        """A digest of its weights."""
         return digest(self.agent | (self.mixer or {}))
 
     def team(self, env: Env) -> tuple[Learner, Params]:
+        """The team, ready to play in `env`, and its params as one seed's."""
         settings = validate(TrainSettings, {"learner": "vdn"} | self.values)
         team = make_learner(env.spec, settings)
         params = pymarl.team_params(team, self.agent, self.mixer, self.path)
@@ -112,6 +117,7 @@ def is_pymarl(path: Path) -> bool:
 
 
 def load_team(typed: PathLike) -> Saved | Imported:
+    """The run or the PyMARL checkpoint at a path."""
     if isinstance(typed, str) and is_import_name(typed):
         raise InputError(
             f"{typed} names a policy, which can be attacked but not trained; "
@@ -126,6 +132,7 @@ def load_team(typed: PathLike) -> Saved | Imported:
 
 
 def imported_opponent(path: Path, env: Env) -> Opponent:
+    """The ROMANCE authors' attackers at a path, for all seeds."""
     attack, params = pymarl.read_attackers(path, env.spec)
     present = np.ones(len(jax.tree.leaves(params)[0]), bool)
     attacker_set = jax.tree.map(lambda leaf: leaf[None], AttackerSet(params, present))

@@ -60,12 +60,14 @@ def pack(
 
 
 def restore_attackers(arrays: Arrays, prefix: str, attack: Any, env: Env) -> AttackerSet:
+    """The attackers of `attack` that are saved under `prefix`."""
     size, present = feature_size(env), arrays[f"{prefix}.present"]
     shapes = jax.eval_shape(lambda: attack.init_params(jax.random.key(0), size))
     return AttackerSet(from_arrays(arrays, f"{prefix}.params", shapes, present.shape), present)
 
 
 def usual_limits(env_name: str) -> Limits:
+    """The default budget and radius of a game."""
     settings = resolve(TrainSettings, {"env": env_name}, {})
     return Limits(settings.budget, settings.radius)
 
@@ -79,6 +81,7 @@ class Saved:
 
     @classmethod
     def load(cls, path: PathLike) -> "Saved":
+        """Open a finished run, or one numbered checkpoint of any run."""
         path = user_path(path)
         is_numbered = path.parent.name == "checkpoints" and path.name.isdecimal()
         if is_numbered and path.is_dir() and not (path / MANIFEST).exists():
@@ -94,6 +97,7 @@ class Saved:
 
     @classmethod
     def of(cls, folder: RunFolder, checkpoint: Path) -> "Saved":
+        """Read and check one checkpoint of `folder`."""
         saved = cls(folder, checkpoints.load(checkpoint))
         if "steps" not in saved.arrays:
             raise InputError(f"the checkpoint {checkpoint} was not written by jromance")
@@ -103,14 +107,17 @@ class Saved:
 
     @property
     def path(self) -> Path:
+        """The run's folder."""
         return self.folder.path
 
     @property
     def values(self) -> Values:
+        """The run's settings, by dotted name."""
         return self.folder.manifest.settings
 
     @property
     def settings(self) -> RunSettings:
+        """The run's settings, validated."""
         manifest = self.folder.manifest
         with self._fitting():
             return validate(
@@ -119,6 +126,7 @@ class Saved:
 
     @property
     def subject(self) -> Subject:
+        """How results describe its team."""
         manifest = self.folder.manifest
         facts = {"trained on version": manifest.env_spec["version"]} | manifest.hosts
         facts |= manifest.attack_ids | manifest.part_ids
@@ -142,6 +150,7 @@ class Saved:
 
     @property
     def seeds(self) -> list[int]:
+        """The numbers of its seeds, in the order of its rows."""
         return self.folder.manifest.seeds
 
     @property
@@ -158,6 +167,7 @@ class Saved:
 
     @property
     def team_digest(self) -> str:
+        """A digest of its team's weights."""
         return digest(self._under("team"))
 
     def make_env(self, given: Values) -> MadeEnv:

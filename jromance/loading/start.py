@@ -1,7 +1,6 @@
 """The team that `--init` starts from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,6 +14,7 @@ from jromance.storage import checkpoints
 from jromance.storage.folder import MANIFEST, open_folder
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, user_path
+from jromance.utils.types import Params
 
 NETWORK_SETTINGS = (
     *("learner", "team.hidden_size", "team.mixer_size"),
@@ -61,6 +61,7 @@ class Start:
         return {seed: counted.get(saved[0] if len(saved) == 1 else seed, 0) for seed in seeds}
 
     def require_networks(self, settings: TrainSettings) -> None:
+        """Refuse settings whose networks these weights do not fit."""
         saved, wanted = self.saved.values, flatten(settings.model_dump())
         saved = {"network": "gru"} | saved  # As a PyMARL checkpoint's is.
         for name in (
@@ -72,7 +73,7 @@ class Start:
                     f"the team in {self.saved.path} has {name} {saved[name]}, not {wanted[name]}"
                 )
 
-    def for_seeds(self, params: Any, seeds: list[int]) -> Any:
+    def for_seeds(self, params: Params, seeds: list[int]) -> Params:
         """Each seed starts from the team with its number, or all from the only one."""
         saved = self.saved.seeds
         if len(saved) == 1:

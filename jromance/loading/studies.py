@@ -52,6 +52,7 @@ class Source:
 
     @property
     def name(self) -> str:
+        """The folder's path, as text."""
         return as_text(self.folder.path)
 
     @functools.cached_property
@@ -72,6 +73,7 @@ class Source:
 
 
 def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
+    """The folders, each with the labels of its game and its team."""
     teams = {folder.path: _trained(folder) for folder in folders if folder.manifest.kind == "train"}
     known = {source.team_digest: source.subject for source in teams.values()}
     sources = []
@@ -97,6 +99,7 @@ def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
 
 
 def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
+    """A study for each game among the sources."""
     methods = by_number(source.method for source in sources)
     for env in by_number(source.env for source in sources):
         own = sorted(

@@ -24,6 +24,7 @@ from jromance.storage.folder import Subject
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError
 from jromance.utils.paths import is_import_name, user_path
+from jromance.utils.types import Params
 from jromance_envs import Env
 
 LIMITS: dict[Kind, tuple[str, ...]] = {
@@ -38,11 +39,12 @@ class LoadedTeam:
     given: Values
     made: MadeEnv
     team: Team
-    params: Any
+    params: Params
     """A row per seed."""
 
     @classmethod
     def load(cls, team: Any, given: Values) -> "LoadedTeam":
+        """Load a run, a PyMARL checkpoint or a policy, into its game or the one in `given`."""
         is_path = isinstance(team, os.PathLike) or (
             isinstance(team, str) and not is_import_name(team)
         )
@@ -60,14 +62,17 @@ class LoadedTeam:
 
     @property
     def env(self) -> Env:
+        """The game that it plays in."""
         return self.made.env
 
     @property
     def env_name(self) -> str:
+        """That game's name."""
         return self.made.values["env"]
 
     @property
     def seeds(self) -> list[int]:
+        """The numbers of its seeds."""
         return self.source.seeds
 
     @functools.cached_property
@@ -82,6 +87,7 @@ class LoadedTeam:
 
     @property
     def subject(self) -> Subject:
+        """How results describe it."""
         subject = self.source.subject
         if self._told and isinstance(self.source, Saved):
             subject.settings = subject.settings | {"team.last_action": self._told}
@@ -91,6 +97,7 @@ class LoadedTeam:
 
     @property
     def usual_limits(self) -> Limits:
+        """Those of its run, or else of the game."""
         return self.source.limits(self.made.game.name)
 
     @property
@@ -101,6 +108,7 @@ class LoadedTeam:
 
     @functools.cached_property
     def finder(self) -> AttackFinder:
+        """What finds attacks for this team."""
         familiar = met_in_training(self.subject.settings)
         return AttackFinder(self.made, self.team, self.kinds, self.digest, familiar)
 
@@ -112,6 +120,7 @@ class LoadedTeam:
         return {"own": source.opponent(self.env, source.team_digest, saved[0])} if saved else {}
 
     def limits(self, settings: AttackedSettings, opponents: dict[str, Opponent]) -> Limits:
+        """The usual limits under the user's. Limits that no opponent heeds are refused."""
         chosen = settings.model_dump(include=set(Limits._fields), exclude_none=True)
         used = [
             name

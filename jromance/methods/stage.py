@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,7 @@ class StageState(NamedTuple):
     """The learner's."""
     method: State
     games: State
-    first_params: Any
+    first_params: Params
     """The team as the stage found it."""
 
 
@@ -59,14 +59,17 @@ class Stage:
 
     @property
     def turns(self) -> int:
+        """The turns of a generation."""
         return self.attacker_turns + self.team_turns
 
     @property
     def generation_steps(self) -> int:
+        """The steps that a seed plays in a generation."""
         return self.turns * self.settings.envs * self.settings.window
 
     @property
     def generations(self) -> int:
+        """The generations that it takes to reach the stage's steps."""
         return math.ceil(self.settings.steps / self.generation_steps)
 
     def init(self, params: Params, key: Array) -> StageState:

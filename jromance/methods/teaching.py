@@ -27,6 +27,7 @@ GENERATIONS = 8
 
 
 def untrained_traitor(spec: EnvSpec) -> LearnedTraitor:
+    """The learned traitor of a game, before it has params."""
     return LearnedTraitor(spec.num_actions, attack_prior=0.5)
 
 

@@ -4,7 +4,7 @@ The paper imagines a wave with a learned world model. This variant branches the 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.networks.policy import Decision
 from jromance.rollout import Rollout, RolloutParams
 from jromance.utils.errors import InputError
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params
 from jromance_envs import Env, HostedEnv
 
 WAVE_STEPS = 1 + FOLLOW_UP_STEPS
@@ -68,12 +68,12 @@ class Survey(Attack):
 
     wolfpack: Wolfpack
 
-    def init(self, params: Any, key: Array) -> Label:
+    def init(self, params: Params, key: Array) -> Label:
         wave = self.wolfpack.init(params, key)
         return Label(wave, wave.followers, jnp.float32(0))
 
     def perturb_actions(
-        self, params: Any, carry: Label, scene: Scene, decision: Decision, key: Array
+        self, params: Params, carry: Label, scene: Scene, decision: Decision, key: Array
     ) -> tuple[Label, Array]:
         choice_key, timing_key, branch_key = jax.random.split(key, 3)
         first, followers = self.wolfpack.choose(scene, decision, choice_key)
@@ -126,14 +126,14 @@ class Wall(Method):
     def init(self, key: Array) -> TrainState:
         return OPTIMIZER.init(self.attack.init_params(key, feature_size(self.env)))
 
-    def attackers(self, state: TrainState, clock: Clock | None = None) -> Any:
+    def attackers(self, state: TrainState, clock: Clock | None = None) -> Params:
         return jax.tree.map(lambda leaf: leaf[None], state.params)
 
     def tested_attackers(self, state: TrainState) -> AttackerSet:
         return AttackerSet(self.attackers(state), jnp.ones(1, bool))
 
     def conclude(
-        self, state: TrainState, team: Any, key: Array, progress: Array
+        self, state: TrainState, team: Params, key: Array, progress: Array
     ) -> tuple[TrainState, Metrics]:
         """Survey some games, and fit the predictor to them."""
         start_key, play_key = jax.random.split(key)
@@ -148,7 +148,7 @@ class Wall(Method):
             damages, labels.first[:, 1:], frames.timestep.done[:, :-1]
         )
 
-        def loss(params: Any) -> Array:
+        def loss(params: Params) -> Array:
             errors = self.attack.damages(params, inputs) - targets[..., None]
             return jnp.where(known, errors**2, 0).sum() / jnp.maximum(known.sum(), 1)
 
@@ -161,7 +161,7 @@ class Wall(Method):
         # The first loss comes before it has seen these games.
         return state, {"attacker_loss": losses[0], "extra_steps": steps}
 
-    def fit(self, team: Any, key: Array) -> AttackerSet:
+    def fit(self, team: Params, key: Array) -> AttackerSet:
         """A Wolfpack attacker made for a frozen team."""
         init_key, key = jax.random.split(key)
 

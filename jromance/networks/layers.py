@@ -7,13 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.utils.types import Params
+
 
 def uniform(fan_in: int) -> nn.initializers.Initializer:
+    """PyTorch's initializer: uniform within 1 over the root of `fan_in`."""
     bound = fan_in**-0.5
     return lambda key, shape, dtype=float: jax.random.uniform(key, shape, dtype, -bound, bound)
 
 
-def apply(module: nn.Module, params: Any, *inputs: Any) -> Any:
+def apply(module: nn.Module, params: Params, *inputs: Any) -> Any:
+    """The module's outputs with these params."""
     return module.apply({"params": params}, *inputs)
 
 

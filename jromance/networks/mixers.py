@@ -35,6 +35,7 @@ class Mixer(nn.Module):
         return dense(inputs.state, size, name) + inputs.budget_share[..., None] @ weights
 
     def hypernet(self, inputs: MixerInput, hidden_size: int, size: int, name: str) -> Array:
+        """Two layers from the state and the budget to `size` numbers."""
         return dense(nn.relu(self.read(inputs, hidden_size, f"{name}_hidden")), size, name)
 
 

@@ -1,7 +1,7 @@
 """What it takes to play as a team."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -44,10 +44,13 @@ class Decision(NamedTuple):
 
 
 class Policy(Protocol):
-    def init(self) -> Any:
+    def init(self) -> Memory:
         """The memory at an episode's start."""
 
-    def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]: ...
+    def act(
+        self, params: Params, memory: Memory, view: View, key: Array
+    ) -> tuple[Memory, Decision]:
+        """The next memory, and the team's decision."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,13 @@ class Wrapper:
 
     policy: Policy
 
-    def init(self) -> Any:
+    def init(self) -> Memory:
+        """The inner policy's first memory."""
         return self.policy.init()
 
 
-def innermost_params(policy: Policy, params: Any) -> Any:
+def innermost_params(policy: Policy, params: Params) -> Params:
+    """The params of the policy inside any wrappers."""
     return innermost_params(policy.policy, params[0]) if isinstance(policy, Wrapper) else params
 
 
@@ -68,7 +73,10 @@ def innermost_params(policy: Policy, params: Any) -> Any:
 class Exploring(Wrapper):
     """Epsilon-greedy play. Its own param is epsilon."""
 
-    def act(self, params: Any, memory: Any, view: View, key: Array) -> tuple[Any, Decision]:
+    def act(
+        self, params: Params, memory: Memory, view: View, key: Array
+    ) -> tuple[Memory, Decision]:
+        """The inner policy's decision, where each agent acts at random with chance epsilon."""
         policy_params, epsilon = params
         policy_key, noise_key = draws.split(key)
         memory, decision = self.policy.act(policy_params, memory, view, policy_key)
@@ -86,6 +94,7 @@ class Sampling(Wrapper):
     def act(
         self, params: Params, memory: Memory, view: View, key: Array
     ) -> tuple[Memory, Decision]:
+        """The inner policy's preferences, with actions that are drawn from them."""
         policy_key, noise_key = draws.split(key)
         memory, decision = self.policy.act(params[0], memory, view, policy_key)
         uniform = draws.uniform(noise_key, view.action_mask.shape).clip(min=1e-37)

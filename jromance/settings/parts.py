@@ -99,7 +99,7 @@ _REPLAY = (
 )
 _PPO_DEFAULTS = {
     **in_both_stages(td_lambda=0.9, max_grad_norm=0.5, final_rate_share=0.05),
-    **in_section("pretrain", steps=4_194_304, envs=64, learning_rate=3e-3),
+    **in_section("pretrain", steps=2_097_152, envs=64, learning_rate=3e-3),
     **in_section("harden", learning_rate=1e-3),
 }
 _BUDGET = "harden.mixer_sees_budget"

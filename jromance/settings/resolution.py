@@ -230,13 +230,16 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
 def _attacker_breaches(
     settings: RunSettings, method: str, name: str, stage: HardenSettings | SearchSettings
 ) -> Iterator[str]:
-    if method in ("one-agent", "romao") and settings.obs_attacker.replay_windows < stage.envs:
+    def uses(setting: str) -> bool:
+        return method in METHODS and setting not in METHODS[method].unused
+
+    if uses("obs_attacker") and settings.obs_attacker.replay_windows < stage.envs:
         yield f"obs_attacker.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
-    if method == "romao" and settings.hyar.warm_up_turns > stage.attacker_turns:
+    if uses("hyar") and settings.hyar.warm_up_turns > stage.attacker_turns:
         yield f"hyar.warm_up_turns must fit in {name}.attacker_turns, {stage.attacker_turns}"
-    if method not in ("rarl", "rap", "romance"):
+    if not uses("attacker"):
         return
-    population = 1 if method == "rarl" else settings.attacker.population
+    population = settings.attacker.population if uses("attacker.population") else 1
     share, left_over = divmod(stage.envs, population)
     if left_over:
         yield (

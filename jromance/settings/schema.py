@@ -89,9 +89,11 @@ class RunSettings(Section):
         raise NotImplementedError
 
     def attacker_for(self, num_agents: int) -> AttackerSettings:
+        """The settings of the attackers on actions, in a game with so many agents."""
         return self.attacker
 
     def keep(self, kind: Kind) -> int:
+        """How many attackers of that kind are saved."""
         return (self.attacker if kind == "actions" else self.obs_attacker).keep
 
 
@@ -178,6 +180,7 @@ class AuditSettings(RunSettings):
         return self.attacker.model_copy(update=uniform if self.generator == "ega-no-prior" else {})
 
     def search_for(self, kind: Kind) -> SearchSettings:
+        """The settings of the search of that kind."""
         return self.search if kind == "actions" else self.obs_search
 
 

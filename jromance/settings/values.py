@@ -103,6 +103,7 @@ def _meant(name: str, known: Mapping[str, Any]) -> str:
 
 
 def read_toml(typed: PathLike) -> dict[str, Any]:
+    """The tables of a settings file."""
     path = user_path(typed)
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))

@@ -29,6 +29,7 @@ PLAIN_PATH = re.compile(r"(?!.*\.__lock)([A-Za-z]:)?[\w ,=+@()./-]*")
 
 
 def save(path: Path, arrays: Arrays) -> None:
+    """Write arrays by name. A failure raises `OSError`, and leaves nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with _plain_path(path.parent) as parent, _checkpointer() as checkpointer:
@@ -43,6 +44,7 @@ def save(path: Path, arrays: Arrays) -> None:
 
 
 def load(path: Path) -> Arrays:
+    """Read arrays by name."""
     try:
         opened = _plain_path(path) if (path / INDEX).exists() else _as_if_merged(path)
         with opened as plain, _checkpointer() as checkpointer:

@@ -73,6 +73,7 @@ class Manifest(BaseModel):
 
     @property
     def game(self) -> GameId:
+        """What tells the run's game from others."""
         return GameId.of(self.settings, self.env_spec, self.hosts)
 
 
@@ -83,14 +84,17 @@ class RunFolder:
 
     @property
     def result(self) -> Path:
+        """Where its final networks lie."""
         return self.path / RESULT
 
     @property
     def checkpoints(self) -> Path:
+        """Where its checkpoints lie while it is unfinished."""
         return self.path / "checkpoints"
 
     @property
     def is_finished(self) -> bool:
+        """Whether it has its result."""
         return self.result.is_dir()
 
     def write(self, name: str, content: str | bytes) -> None:
@@ -107,6 +111,7 @@ class RunFolder:
 
 
 def open_folder(path: PathLike) -> RunFolder:
+    """The run at a path, with its manifest brought up to this format."""
     path = user_path(path)
     if not (path / MANIFEST).is_file():
         if not path.exists():
@@ -195,6 +200,7 @@ def _new_path(label: str, manifest: Manifest) -> Path:
 
 
 def require_same(folder: RunFolder, wanted: Manifest, is_quiet: bool = False) -> None:
+    """Refuse a folder that holds another run than the one that is `wanted`."""
     found = folder.manifest
     if found.kind != wanted.kind:
         raise InputError(f"{folder.path} holds {HOLDS[found.kind]}; choose another --out")

@@ -27,6 +27,7 @@ class GameId:
 
     @classmethod
     def of(cls, settings: Values, spec: Values, hosts: Mapping[str, str]) -> Self:
+        """The game that recorded settings and a recorded spec describe."""
         options = {
             name.removeprefix(ENV_OPTIONS): value
             for name, value in settings.items()
@@ -38,6 +39,7 @@ class GameId:
 
     @classmethod
     def of_env(cls, settings: Values, env: Env) -> Self:
+        """The game of an environment that was made from `settings`."""
         return cls.of(settings, dataclasses.asdict(env.spec), hosts_of(settings["env"], env))
 
     def differences(self, here: "GameId") -> list[str]:
@@ -56,6 +58,7 @@ class GameId:
 
 
 def difference(name: str, there: Any, here: Any) -> str:
+    """One difference, in words."""
     return f"{name} is {there!r} there and {here!r} here"
 
 

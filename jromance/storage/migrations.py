@@ -18,6 +18,7 @@ DIGEST = r"[0-9a-f]{12}(?=, |$)"
 
 
 def upgraded_settings(settings: Values, version: int) -> Values:
+    """The settings of a run of that format, as this release would record them."""
     if version == 1 and settings.get("kind") == "observations":
         settings = {re.sub(r"^search\.", "obs_search.", key): settings[key] for key in settings}
     if version <= 2 and settings.get("env") == "smac-sim/custom":

@@ -92,6 +92,7 @@ class Run:
 
     @classmethod
     def of(cls, folder: RunFolder) -> "Run":
+        """The run in a finished folder."""
         return cls(folder.path, folder.manifest.settings["env"])
 
     def __fspath__(self) -> str:
@@ -183,6 +184,7 @@ class Run:
 
     @property
     def metrics(self) -> pd.DataFrame:
+        """A row for each seed and log point."""
         folder = open_folder(self.path)
         points = metrics.read(folder)
         stages = {FRESH["actions"]: "search", FRESH["observations"]: "search-obs"}
@@ -193,6 +195,7 @@ class Run:
 
     @property
     def curves(self) -> Path:
+        """The path of its picture of learning curves."""
         return self.path / CURVES
 
 

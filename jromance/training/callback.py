@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from jromance.training.progress import Progress
 from jromance.training.trackers import Opener
 from jromance.utils.arrays import Arrays, to_arrays
 from jromance.utils.errors import InputError, notify
-from jromance.utils.types import Row
+from jromance.utils.types import Params, Row
 from jromance_envs import HostedEnv
 
 NOTES = "notes."
@@ -34,7 +34,7 @@ class LogPoint(NamedTuple):
     steps: int
     stage_steps: int
     snapshot: Snapshot
-    earlier_team: Any
+    earlier_team: Params
     """As the generation found it."""
     metrics: dict[str, np.ndarray]
 
@@ -62,6 +62,7 @@ class Callback(abc.ABC):
         self._trackers = [stack.enter_context(opener(folder, self.resumed)) for opener in trackers]
 
     def start_counting(self) -> None:
+        """Begin the counts of episodes, updates and extra steps."""
         extra = np.array([self.plan.first_extra_steps.get(seed, 0) for seed in self.plan.seeds])
         self.notes |= {NOTES + name: extra * (name == "extra_steps") for name in COUNTS}
 
@@ -75,9 +76,11 @@ class Callback(abc.ABC):
 
     @property
     def counts(self) -> Arrays:
+        """Those counts so far, for each seed."""
         return {name: self.notes[NOTES + name] for name in COUNTS if NOTES + name in self.notes}
 
-    def begin_stage(self, index: int, team: Any) -> None:
+    def begin_stage(self, index: int, team: Params) -> None:
+        """Open a stage, and measure the team's returns if its attackers need that."""
         if self.plan.measures_scale(index):
             self.notes[LARGEST_RETURN] = self.evaluator.largest_returns(team)
             declared, used = self.plan.env.spec.return_scale, self.return_scales.min()
@@ -89,6 +92,7 @@ class Callback(abc.ABC):
 
     @property
     def return_scales(self) -> np.ndarray:
+        """For each seed, what its attackers take for the return of a good episode."""
         seen = self.notes.get(LARGEST_RETURN, np.zeros(len(self.plan.seeds)))
         return usable_scale(self.plan.env.spec.return_scale, seen)
 
@@ -101,7 +105,8 @@ class Callback(abc.ABC):
         return False
 
     @abc.abstractmethod
-    def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None: ...
+    def end_stage(self, index: int, snapshot: Snapshot, steps: int) -> None:
+        """Close a stage, whose last networks are in `snapshot`."""
 
     @abc.abstractmethod
     def conclude(self, progress: Progress) -> Outcome:
@@ -113,6 +118,7 @@ class Callback(abc.ABC):
         return saved
 
     def save(self, stage: Stage, state: StageState, snapshot: Snapshot, steps: int) -> None:
+        """Write a checkpoint, and drop the one before it."""
         team = snapshot.team if self.plan.kind == "train" else None
         kind = "observations" if stage.method.attack.uses_radius else "actions"
         attackers = snapshot.saved_attackers and snapshot.tested_attackers

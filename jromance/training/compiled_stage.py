@@ -18,15 +18,15 @@ from jromance.settings.values import flatten
 from jromance.training.plan import Plan
 from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params
 from jromance_envs.contract import run_in
 
 
 class Snapshot(NamedTuple):
     """The networks in a stage's state."""
 
-    team: Any
-    first_team: Any
+    team: Params
+    first_team: Params
     saved_attackers: AttackerSet | None
     tested_attackers: AttackerSet | None
     trained_attackers: AttackerSet | None
@@ -67,10 +67,12 @@ class CompiledStage:
         params = jax.eval_shape(jax.vmap(self._plan.team.init_params), keys)
         return self._init.eval_shape(params, keys, self._swept)
 
-    def init(self, params: Any) -> StageState:
+    def init(self, params: Params) -> StageState:
+        """The stage's first state, for teams with a row of `params` each."""
         return self._init(self.spread.place(params), self._start_keys, self._swept)
 
     def compile(self) -> None:
+        """Compile a generation, which `generation` then plays."""
         over_rows = self.spread.jit(self._generation, (0, 0, 0, None), donate_argnums=0)
         self._compiled = over_rows.lower(
             self.shapes, self._keys, self._swept, np.int32(0)
@@ -89,7 +91,7 @@ class CompiledStage:
     def _stage(self, swept: Values) -> Any:
         return self._plan.build(swept)[self._index] if swept else self.stage
 
-    def _start(self, params: Any, key: Array, swept: Values) -> StageState:
+    def _start(self, params: Params, key: Array, swept: Values) -> StageState:
         return self._stage(swept).init(params, key)
 
     def _networks(self, state: StageState) -> Snapshot:

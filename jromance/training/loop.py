@@ -18,6 +18,7 @@ from jromance.utils.arrays import state_from_arrays, with_keys, without_keys
 from jromance.utils.devices import join_rows, take_rows
 from jromance.utils.errors import DivergedError, InputError, Stopped
 from jromance.utils.signals import deferred_signals
+from jromance.utils.types import Params, PyTree
 
 
 @dataclasses.dataclass
@@ -45,7 +46,7 @@ class TrainLoop:
                     book.end_stage(index, own, steps)
 
     def _run(
-        self, program: CompiledStage, index: int, params: Any, start: int, done: int
+        self, program: CompiledStage, index: int, params: Params, start: int, done: int
     ) -> StageState:
         stage, points = program.stage, self.books[0].plan.settings.log.points
         pace = stage.generation_steps * program.spread.rows
@@ -89,7 +90,7 @@ class TrainLoop:
     def _is_over(self, index: int) -> bool:
         return all(book.is_over(index) for book in self.books)
 
-    def _shares(self, tree: Any) -> Iterator[tuple[Callback, Any]]:
+    def _shares(self, tree: PyTree) -> Iterator[tuple[Callback, Any]]:
         """Each run's rows of `tree`."""
         ends = itertools.accumulate((len(book.plan.seeds) for book in self.books), initial=0)
         for book, (first, end) in zip(self.books, itertools.pairwise(ends), strict=True):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import jax
 
@@ -15,6 +15,7 @@ from jromance.training.compiled_stage import CompiledStage
 from jromance.utils import machine
 from jromance.utils.devices import Spread
 from jromance.utils.errors import InputError
+from jromance.utils.types import PyTree
 from jromance_envs import Env
 
 # Fitted to the peaks in docs/performance.md.
@@ -43,6 +44,7 @@ class Footprint:
 
     @classmethod
     def of(cls, programs: Sequence[CompiledStage], env: Env, limit_gb: float | None = None) -> Self:
+        """The needs of these stages, under a user's limit if there is one."""
         needs = [_needs(program) for program in programs] or [(1.0, 0.0, "seeds")]
         state, working, largest = max(needs, key=lambda need: need[0] + need[1])
         learns = any(jax.tree.leaves(program.shapes.method) for program in programs)
@@ -58,9 +60,11 @@ class Footprint:
         return held + max(self.compiling, RUNNING_BYTES + state * copies)
 
     def on_device(self, rows: int) -> float:
+        """The bytes that so many seeds take on each device."""
         return Spread.over_devices(rows, self.env).rows_each * (self.state + self.working)
 
     def require_room(self, rows: int) -> None:
+        """Refuse so many seeds at once if they do not fit."""
         if shortage := self._shortage(rows):
             what, setting = ("one seed", self.largest) if rows == 1 else ("this batch", "seeds")
             or_jobs = " or --jobs" if jobs_at_once() > 1 else ""
@@ -76,6 +80,7 @@ class Footprint:
         return low
 
     def describe(self, rows: int) -> str:
+        """The estimate for so many seeds, as a line of text."""
         host = f"Memory: about {self.on_host(rows) / 1e9:.1f} GB"
         return (
             host if _is_cpu() else f"{host}, and {self.on_device(rows) / 1e9:.1f} GB on each device"
@@ -116,7 +121,7 @@ def _needs(program: CompiledStage) -> tuple[float, float, str]:
     return state, working, max(parts, key=parts.__getitem__)
 
 
-def _bytes(shapes: Any) -> int:
+def _bytes(shapes: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 

@@ -17,6 +17,7 @@ from jromance.settings.schema import RunSettings
 from jromance.storage.folder import Manifest, Subject
 from jromance.storage.identity import provenance
 from jromance.utils.devices import take_rows
+from jromance.utils.types import Params
 from jromance_envs import Env
 from jromance_envs.catalog import is_built_in
 
@@ -57,21 +58,25 @@ class Plan:
 
     @functools.cached_property
     def stages(self) -> list[Stage]:
+        """The stages, with the settings as they are."""
         return self.build({})
 
     @property
     def limits(self) -> Limits:
+        """The limits of its attacks."""
         return Limits(*(getattr(self.settings, name) for name in Limits._fields))
 
     @property
     def label(self) -> str:
+        """What messages and new folders call it."""
         return f"{self.title} {self.settings.env}"
 
     def measures_scale(self, index: int) -> bool:
         """Whether that stage's attackers go by measured returns, and not by a user's word alone."""
         return self.stages[index].method.uses_return_scale and not is_built_in(self.env)
 
-    def first_params(self) -> Any:
+    def first_params(self) -> Params:
+        """The team that its seeds start from."""
         return self.params_for(self.seeds)
 
     def for_seeds(self, seeds: list[int]) -> "Plan":
@@ -88,6 +93,7 @@ class Plan:
         return dataclasses.replace(self, seeds=seeds, opponents=opponents, began=time.monotonic())
 
     def manifest(self) -> Manifest:
+        """What its folder records."""
         return Manifest(
             kind=self.kind,
             settings=in_effect(self.settings),

@@ -36,6 +36,7 @@ class Progress:
             self._bar.stop()
 
     def say(self, message: str) -> None:
+        """Print a line."""
         self._console.print(message, soft_wrap=True)
 
     def compiling(self, stage: str, done: int, total: int) -> None:
@@ -46,6 +47,7 @@ class Progress:
             self.say(f"{stage}: compiling")
 
     def running(self) -> None:
+        """Start the clock, now that compiling is over."""
         self._started = time.monotonic()
 
     def advance(self, done: int, score: str) -> None:

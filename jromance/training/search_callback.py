@@ -1,7 +1,7 @@
 """The logbook of an audit. It keeps each seed's best attacker, and ends a search that stalls."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -24,7 +24,7 @@ from jromance.training.compiled_stage import Snapshot
 from jromance.training.progress import Progress
 from jromance.utils.arrays import from_arrays, to_arrays
 from jromance.utils.devices import join_rows, take_rows
-from jromance.utils.types import Row
+from jromance.utils.types import Params, PyTree, Row
 
 TOLERANCE = 0.02
 """A gain must exceed this, in the win rate plus the return as a share of a good one."""
@@ -42,6 +42,7 @@ class Search(NamedTuple):
 
     @classmethod
     def new(cls, seeds: int) -> "Search":
+        """Searches that have not begun."""
         never, zeros = np.full(seeds, np.inf), np.zeros(seeds, np.int64)
         return cls(never, never, zeros, zeros, np.zeros(seeds, bool))
 
@@ -61,7 +62,7 @@ class Search(NamedTuple):
 
 
 class SearchCallback(Callback):
-    def begin_stage(self, index: int, team: Any) -> None:
+    def begin_stage(self, index: int, team: Params) -> None:
         self.start_counting()
         super().begin_stage(index, self._team)
 
@@ -165,7 +166,7 @@ class SearchCallback(Callback):
         return self.evaluator.in_simulator if is_apart else self.evaluator
 
     @functools.cached_property
-    def _team(self) -> Any:
+    def _team(self) -> Params:
         return self.plan.first_params()
 
     @functools.cached_property
@@ -177,7 +178,7 @@ class SearchCallback(Callback):
         new, prefix = Search.new(len(self.plan.seeds)), f"{NOTES}{stage.name}.search"
         return from_arrays(to_arrays(new, prefix) | self.notes, prefix, new)
 
-    def _keep(self, stage: Stage, name: str, tree: Any, wanted: np.ndarray) -> None:
+    def _keep(self, stage: Stage, name: str, tree: PyTree, wanted: np.ndarray) -> None:
         for key, new in to_arrays(tree, f"{NOTES}{stage.name}.{name}").items():
             self.notes[key] = np.where(wanted, new.T, self.notes.get(key, new).T).T
 

@@ -1,7 +1,5 @@
 """The logbook of a team in training."""
 
-from typing import Any
-
 from jromance.attacks.base import NO_ATTACK
 from jromance.evaluation.descriptors import action_descriptors, pool_descriptors
 from jromance.evaluation.evaluator import Opponent
@@ -13,6 +11,7 @@ from jromance.settings.resolution import in_effect
 from jromance.training.callback import Callback, LogPoint
 from jromance.training.compiled_stage import Snapshot
 from jromance.training.progress import Progress
+from jromance.utils.types import Params
 
 
 class TeamCallback(Callback):
@@ -20,7 +19,7 @@ class TeamCallback(Callback):
         plan, snapshot = self.plan, point.snapshot
         method = plan.stages[point.stage].method
 
-        def test(prefix: str, opponent: Opponent, team: Any = snapshot.team) -> str:
+        def test(prefix: str, opponent: Opponent, team: Params = snapshot.team) -> str:
             episodes = plan.settings.log.episodes
             opponent = prepare(self.evaluator, team, opponent, plan.limits, episodes)
             return self.note(

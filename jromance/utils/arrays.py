@@ -7,18 +7,19 @@ import jax
 import numpy as np
 
 from jromance.utils.errors import InputError
+from jromance.utils.types import PyTree
 
 Arrays = dict[str, np.ndarray]
 """Arrays by dotted name. Being NumPy's, they open on any device."""
 
 
-def to_arrays(tree: Any, prefix: str) -> Arrays:
+def to_arrays(tree: PyTree, prefix: str) -> Arrays:
     """Leaves with no entries are left out, since Orbax refuses them."""
     leaves = jax.tree.leaves_with_path(tree)
     return {_name(prefix, path): np.asarray(leaf) for path, leaf in leaves if np.size(leaf)}
 
 
-def from_arrays(arrays: Arrays, prefix: str, like: Any, rows: tuple[int, ...] = ()) -> Any:
+def from_arrays(arrays: Arrays, prefix: str, like: PyTree, rows: tuple[int, ...] = ()) -> Any:
     """Rebuild a tree with the structure of `like`, and its shapes after the leading `rows`."""
 
     def restore(path: Any, wanted: Any) -> np.ndarray:
@@ -34,19 +35,19 @@ def from_arrays(arrays: Arrays, prefix: str, like: Any, rows: tuple[int, ...] = 
     return jax.tree.map_with_path(restore, like)
 
 
-def state_from_arrays(arrays: Arrays, like: Any, rows: int) -> Any:
+def state_from_arrays(arrays: Arrays, like: PyTree, rows: int) -> Any:
     """A training state of `rows` rows. Like the arrays, it holds its keys as plain numbers."""
     plain = jax.eval_shape(without_keys, like)
     row = jax.tree.map(lambda one: jax.ShapeDtypeStruct(one.shape[1:], one.dtype), plain)
     return from_arrays(arrays, "state", row, (rows,))
 
 
-def without_keys(tree: Any) -> Any:
+def without_keys(tree: PyTree) -> PyTree:
     """`tree` with each random key as its plain numbers, which NumPy can hold."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
 
 
-def with_keys(tree: Any, like: Any) -> Any:
+def with_keys(tree: PyTree, like: PyTree) -> PyTree:
     """The inverse of `without_keys`, where `like` shows which leaves were keys."""
     return jax.tree.map(
         lambda leaf, old: jax.random.wrap_key_data(leaf) if _is_key(old) else leaf, tree, like
@@ -61,15 +62,16 @@ def require_finite(arrays: Arrays, source: object) -> None:
 
 
 def digest(arrays: Arrays) -> str:
+    """A digest of the arrays' bytes, in the order of their names."""
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
 
 
-def tree_digest(tree: Any) -> str:
+def tree_digest(tree: PyTree) -> str:
     """A short digest of a tree's weights."""
     return digest(to_arrays(tree, ""))[:12]
 
 
-def _is_key(leaf: Any) -> bool:
+def _is_key(leaf: PyTree) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 

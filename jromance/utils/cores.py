@@ -10,6 +10,7 @@ COUNTED = "JROMANCE_COUNTED_CORES"  # It tells our own count from a user's choic
 
 
 def usable_cores() -> int:
+    """The cores that this process may use, within any container's limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return math.ceil(min(cores or 1, cgroups.cpu_limit()))
 

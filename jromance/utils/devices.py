@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jromance.utils.jit import jit
+from jromance.utils.types import PyTree
 from jromance_envs import Env, HostedEnv
 
 ROWS = PartitionSpec("rows")
@@ -30,24 +31,27 @@ class Spread:
 
     @property
     def rows_each(self) -> int:
+        """The rows on each device."""
         return math.ceil(self.rows / len(self.devices))
 
     @property
     def padded_rows(self) -> int:
+        """The rows on all devices, with the copies."""
         return self.rows_each * len(self.devices)
 
     @property
     def mesh(self) -> Mesh:
+        """The devices, along one axis."""
         return Mesh(np.array(self.devices), ("rows",))
 
-    def place(self, tree: Any) -> Any:
+    def place(self, tree: PyTree) -> PyTree:
         """Arrays with `rows` rows, as `jit`'s programs take them."""
         if self.padded_rows > self.rows:
             rows = np.minimum(np.arange(self.padded_rows), self.rows - 1)
             tree = jax.tree.map(lambda leaf: leaf[rows], tree)
         return jax.device_put(tree, NamedSharding(self.mesh, ROWS) if self.devices[1:] else None)
 
-    def fetch(self, tree: Any) -> Any:
+    def fetch(self, tree: PyTree) -> PyTree:
         """The inverse of `place`, as NumPy's arrays."""
 
         def fetched(leaf: jax.Array) -> np.ndarray:
@@ -92,9 +96,11 @@ def over_rows(
     return mapped
 
 
-def take_rows(tree: Any, rows: Any) -> Any:
+def take_rows(tree: PyTree, rows: Any) -> PyTree:
+    """These rows of every leaf."""
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
-def join_rows(trees: list[Any], axis: int = 0) -> Any:
+def join_rows(trees: list[Any], axis: int = 0) -> PyTree:
+    """The trees' leaves, joined along an axis."""
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *trees)

@@ -19,6 +19,7 @@ CACHE_BYTES = 2 * 10**9
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit`, with this project's cache and compiler options."""
     _open_cache()
     return jax.jit(function, compiler_options=_compiler_options(), **options)
 

@@ -9,6 +9,7 @@ from jax import Array
 
 
 def seed_keys(seeds: Sequence[int], purpose: str) -> Array:
+    """A key for each seed, for that purpose."""
     return _derive(np.array(seeds, np.uint32), np.uint32(zlib.crc32(purpose.encode())))
 
 

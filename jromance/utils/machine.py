@@ -16,6 +16,7 @@ PACKAGES = ("jromance", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "j
 
 
 def device_name() -> str:
+    """The devices, in the words that a run records."""
     device, count = jax.local_devices()[0], jax.local_device_count()
     if device.platform == "cpu":
         return f"CPU ({usable_cores()} of {psutil.cpu_count()} cores, {platform.machine()})"
@@ -23,6 +24,7 @@ def device_name() -> str:
 
 
 def versions() -> dict[str, str]:
+    """The versions of Python and of the packages that results depend on."""
     return {"python": platform.python_version()} | {
         name: metadata.version(name) for name in PACKAGES
     }

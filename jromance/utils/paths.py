@@ -17,6 +17,7 @@ PARTIAL = re.compile(r"(\.[0-9a-f]{32})?\.partial")
 
 
 def user_path(typed: PathLike) -> Path:
+    """A path as it was typed, with `~` expanded."""
     # Unlike Path.expanduser, this leaves an unknown user's name to fail as a missing folder.
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 
@@ -55,6 +56,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def read_json(path: Path) -> Any:
+    """The content of a JSON file, or an error that names it."""
     try:
         return json.loads(path.read_bytes())
     except OSError as error:

@@ -43,6 +43,7 @@ def stopping_signals() -> Iterator[None]:
 
 
 def stopped_by(number: int, advice: str = "") -> Stopped:
+    """The exception for a signal, with any advice."""
     return Stopped(f"stopped by {signal.Signals(number).name}{advice}", number)
 
 

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jromance_envs import EnvError, FromJaxMarl, check_env
+from jromance_envs import EnvError, FromJaxMarl, check_env, make
 from jromance_envs.from_jaxmarl import import_jaxmarl
+from jromance_envs.jaxmarl_games import GAMES
 
 KEY = jax.random.key(0)
 SPREAD = "MPE_simple_spread_v3"
@@ -156,3 +157,18 @@ def test_options_reach_a_game_that_is_named_and_no_other(jaxmarl):
     env = adapt(SPREAD, num_agents=2, damping=0.5)
     assert (env.spec.num_agents, env.game.damping) == (2, 0.5)
     assert "takes no options: num_agents" in refusal(jaxmarl.make(SPREAD), num_agents=2)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if "spread" in name else slow) for name in GAMES]
+)
+def test_a_game_by_its_name_keeps_the_contract(name):
+    env = make(f"JaxMARL/{name.lower()}")
+    check_env(env)
+    assert_first_step_is_the_games(env, env.game)
+
+
+def test_its_options_are_checked():
+    assert make("jaxmarl/MPE_simple_spread_v3", num_agents=4).spec.num_agents == 4
+    with pytest.raises(EnvError, match="num_agents must be between 2 and 5"):
+        make("jaxmarl/hanabi", num_agents=9)

@@ -6,14 +6,13 @@ import pytest
 from jromance.learners.optimizer import Optimizer
 from jromance.networks import gru
 from jromance.networks.layers import affine
-from jromance.networks.mixers import MixerInput
+from jromance.networks.mixers import MixerInput, Qmix, Qplex, Vdn
 from jromance.settings.stages import TeamSettings
 
-
-@pytest.fixture
 MIXERS = {"qmix": Qmix, "vdn": Vdn, "qplex": Qplex}
 
 
+@pytest.fixture
 def normal():
     """A generator for each test, so that its numbers do not depend on which tests ran before."""
     random = np.random.default_rng(0)

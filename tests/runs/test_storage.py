@@ -14,12 +14,11 @@ import numpy as np
 import pytest
 
 from games import TINY, TINY_FLAGS
-from helpers import DATA, assert_same_run, contents, copy_of
+from helpers import DATA, assert_same_run, contents, copy_of, stop_after
 from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.api import InputError, audit, defend, evaluate, export, replay, report, train
 from jromance.storage import checkpoints
-from jromance.training.loop import TrainLoop
 
 PIECES = [
     *("[v2]", "[", "*", "?", "{a,b}", "{", "p$a_$q", "'", '"', " ", "\\", "%j", "%41", "#", "&"),
@@ -43,17 +42,6 @@ def files_of_at_most(size):
 
 def command(*words):
     return cli.run(dispatch, [os.fspath(word) for word in words])
-
-
-def stop_after(monkeypatch, at):
-    save = TrainLoop._save
-
-    def crash(loop, program, state, steps):
-        save(loop, program, state, steps)
-        if steps == at:
-            raise SystemError
-
-    monkeypatch.setattr(TrainLoop, "_save", crash)
 
 
 def test_a_checkpoint_opens_under_any_name(tmp_path):

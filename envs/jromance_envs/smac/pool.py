@@ -57,6 +57,7 @@ class Pool:
         return [*answers.values(), *[None] * (count - len(answers))]
 
     def step(self, episodes: Sequence[int], actions: Sequence[list[int]]) -> list[Answer | None]:
+        """Step each of these episodes in its process, and give the answers."""
         self._stepped_at = next(self._clock)
         playing = {seat.episode: seat for seat in self._seats if seat.episode != NO_EPISODE}
         seats = [playing.get(episode) for episode in episodes]
@@ -64,6 +65,7 @@ class Pool:
         return [answers[seat] if seat else None for seat in seats]
 
     def close(self) -> None:
+        """End all its processes."""
         processes = [seat.process for seat in self._seats if seat.process]
         self._seats = [Seat() for _ in self._seats]
         for process in processes:

@@ -56,6 +56,7 @@ class GameProcess:
             self._connection.send_bytes(json.dumps(actions).encode())
 
     def receive(self) -> dict[str, Any]:
+        """Its next answer. It raises `GameError` if that is a failure, or late."""
         try:
             if not self._connection.poll(max(self._deadline - time.monotonic(), 0)):
                 raise GameError("TimeoutError", f"no answer in {self._timeout_seconds:g} s")
@@ -71,6 +72,7 @@ class GameProcess:
         self._connection.close()
 
     def end(self, grace_seconds: float = 2) -> None:
+        """Hang up, and kill whatever has not ended after the grace."""
         self.hang_up()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_seconds)

@@ -38,6 +38,7 @@ class Game:
         self.has_ended_once = False
 
     def reset(self) -> dict[str, Any]:
+        """Start an episode, and give its first frame."""
         # Until an episode has ended, SMAC's reset launches one more game and spoils the reward's
         # scale. So the first episode is used if it is untouched, and otherwise played out.
         if self.steps == 0:
@@ -52,6 +53,7 @@ class Game:
         return self._frame()
 
     def step(self, actions: list[int]) -> dict[str, Any]:
+        """Take the actions, and give the next frame."""
         reward, is_over, info = self.env.step(actions)
         if is_over and not info:
             raise ConnectionError("the connection to the game was lost")
@@ -85,6 +87,7 @@ class Game:
 
 
 def serve(connection: Connection, arguments: dict[str, Any]) -> None:
+    """Answer requests for one game, until the other end hangs up."""
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
     game = None

@@ -37,6 +37,7 @@ class Units(NamedTuple):
 
     @property
     def alive(self) -> Array:
+        """Which units have health left."""
         return self.health > 0
 
 
@@ -55,14 +56,17 @@ def offsets(positions: Array) -> Array:
 
 
 def length(vectors: Array) -> Array:
+    """The length of each vector, whose coordinates come first."""
     return jnp.sqrt(dot(vectors, vectors))
 
 
 def unit_vectors(vectors: Array) -> Array:
+    """Each vector at length 1."""
     return vectors / jnp.maximum(length(vectors), 1e-6)[None]
 
 
 def dot(one: Array, other: Array) -> Array:
+    """The dot product of each pair of vectors."""
     return one[0] * other[0] + one[1] * other[1]
 
 
@@ -72,6 +76,7 @@ def cross(one: Array, other: Array) -> Array:
 
 
 def rotate(vectors: Array, cosine: Array, sine: Array) -> Array:
+    """Each vector, turned by the angle with that cosine and sine."""
     x, y = vectors
     return jnp.stack([cosine * x - sine * y, sine * x + cosine * y])
 
@@ -87,6 +92,7 @@ def of_target(targets: Array, values: Array) -> Array:
 
 
 def place_of(targets: Array, positions: Array) -> Array:
+    """The position of each unit's target."""
     return jnp.stack([of_target(targets, coordinates) for coordinates in positions])
 
 

@@ -82,6 +82,7 @@ def land_hits(tables: Tables, units: Units) -> Units:
 
 
 def heal(tables: Tables, units: Units, in_range: Array) -> Units:
+    """The units after the healers in range have worked for a beat."""
     if not tables.is_healer.any():
         return units
     needed = of_target(units.targets, (tables.health - units.health) * units.alive)

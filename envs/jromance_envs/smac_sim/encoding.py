@@ -22,9 +22,11 @@ class Encoding:
 
     @property
     def num_actions(self) -> int:
+        """The actions of an agent: the fixed ones, and one for each target."""
         return FIRST_TARGET + len(self.tables.map.enemies)
 
     def action_mask(self, battle: Battle) -> Array:
+        """The available actions, [agents, actions]."""
         tables, agents, units = self.tables, self.tables.agents, battle.units
         alive, enemies = units.alive[:agents], len(battle.slots)
         ahead = jnp.floor(units.positions[:, :agents, None] + DIRECTIONS.T[:, None])
@@ -42,6 +44,7 @@ class Encoding:
         return (in_sight & alive[None] & alive[:, None])[: self.tables.agents]
 
     def observations(self, battle: Battle, action_mask: Array) -> Array:
+        """SMAC's observations, [agents, size]."""
         agents, seen = self.tables.agents, self.seen(battle)
         between = offsets(battle.units.positions)[:, :agents] / SIGHT
         geometry = jnp.stack([length(between), *between], axis=-1)
@@ -71,6 +74,7 @@ class Encoding:
         return jnp.zeros((agents, agents), bool).at[~np.eye(agents, dtype=bool)].set(flags.ravel())
 
     def state(self, battle: Battle) -> Array:
+        """SMAC's global state."""
         tables, agents = self.tables, self.tables.agents
         allies, enemies = self._conditions(battle)
         places = ((battle.units.positions - CENTRE) / PLAYABLE_SIZE).T
@@ -86,6 +90,7 @@ class Encoding:
         return jnp.concatenate([part.ravel() for part in parts])
 
     def reward(self, before: Units, after: Units, won: Array) -> Array:
+        """SMAC's scaled reward for damage, kills and a win."""
         tables = self.tables
         losses = before.health + before.shields - (after.health + after.shields) * after.alive
         earned = (losses + KILL_REWARD * ~after.alive) * (before.alive & tables.is_enemy)

@@ -25,24 +25,29 @@ class SmacSim:
 
     @functools.cached_property
     def tables(self) -> Tables:
+        """The map's units, as arrays."""
         return Tables(self.map)
 
     @property
     def encoding(self) -> Encoding:
+        """What turns a battle into SMAC's observations."""
         return Encoding(self.tables)
 
     @functools.cached_property
     def spec(self) -> EnvSpec:
+        """The game's sizes, step limit and scale of returns."""
         _, first = jax.eval_shape(self.reset, jax.random.key(0))
         agents, actions = first.action_mask.shape
         sizes = first.observations.shape[1], first.state.size
         return EnvSpec(agents, actions, *sizes, self.map.max_steps, FULL_RETURN)
 
     def reset(self, key: Array) -> tuple[Battle, TimeStep]:
+        """The state and the first moment of a new episode."""
         battle = rules.start(self.tables, key)
         return battle, self.observe(battle, battle)
 
     def step(self, state: Battle, actions: Array, key: Array) -> tuple[Battle, TimeStep]:
+        """The next state and moment, after `actions`: int[agents]."""
         battle = rules.advance(self.tables, state, actions, key)
         return battle, self.observe(state, battle)
 
@@ -66,9 +71,11 @@ class SmacSim:
         )
 
     def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
+        """The same start with that agent out of the game."""
         return self._with_health(state, jnp.arange(len(self.tables.units)) != agent)
 
     def weaken(self, state: Battle, share: float) -> tuple[Battle, TimeStep]:
+        """The same start with the team at that share of its health."""
         return self._with_health(state, np.where(self.tables.is_enemy, 1, np.float32(share)))
 
     def _with_health(self, state: Battle, shares: ArrayLike) -> tuple[Battle, TimeStep]:
@@ -76,6 +83,7 @@ class SmacSim:
         return battle, self.observe(battle, battle)
 
     def sketch(self, state: Battle, actions: Array) -> Sketch:
+        """What a clip draws of this state and these actions."""
         tables = self.tables
         units = rules.give_orders(tables, state, actions)
         return Sketch(
@@ -90,6 +98,7 @@ class SmacSim:
 
 
 def named_map(name: str, max_steps: int | None = None) -> SmacSim:
+    """The simulator on one of SMAC's maps, perhaps with another step limit."""
     return SmacSim(MAPS[name].lasting(max_steps))
 
 

@@ -59,6 +59,7 @@ def _blocked_detours(tables: Tables, units: Units, wanted: Array, moving: Array)
 
 
 def accelerate(tables: Tables, velocities: Array, wanted: Array) -> Array:
+    """Each unit's velocity, moved toward the one that it wants as far as a beat allows."""
     if (tables.acceleration > 2 * tables.speed).all():
         return wanted
     change = wanted - velocities

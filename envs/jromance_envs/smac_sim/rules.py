@@ -28,6 +28,7 @@ TURN_TICKS = 2
 
 
 def start(tables: Tables, key: Array) -> Battle:
+    """A battle at its start."""
     count, agents = len(tables.units), tables.agents
     created = np.arange(agents, count)
     orders = np.array([created, created[::-1], np.roll(created, -1), np.roll(created, -1)[::-1]])
@@ -57,6 +58,8 @@ def start(tables: Tables, key: Array) -> Battle:
 
 
 def advance(tables: Tables, battle: Battle, actions: Array, key: Array) -> Battle:
+    """The battle one step on, after the agents' actions."""
+
     def fight(inputs: tuple[Units, Array]) -> Units:
         units, luck = inputs
         wide = tables.in_lanes
@@ -69,6 +72,7 @@ def advance(tables: Tables, battle: Battle, actions: Array, key: Array) -> Battl
 
 
 def give_orders(tables: Tables, battle: Battle, actions: Array) -> Units:
+    """The units, with the orders that these actions and the enemy's script give."""
     units, agents, enemies = battle.units, tables.agents, len(battle.slots)
     slots = actions - FIRST_TARGET
     targets = jnp.where(tables.is_healer[:agents], slots, battle.slots[slots.clip(0, enemies - 1)])

@@ -47,6 +47,7 @@ class Tables:
         return wide
 
     def column(self, read: Callable[[Unit], Any]) -> np.ndarray:
+        """One property of every unit, as an array."""
         values = np.array([read(unit) for unit in self.units])
         return values if values.dtype == bool else values.astype(np.float32)
 

@@ -38,12 +38,14 @@ class Smax:
 
     @property
     def game(self) -> Any:
+        """JaxMARL's own game, which holds the constants."""
         if self.max_steps is None:
             return load_game(self.map_name)
         return load_game(self.map_name, self.max_steps - 1)
 
     @property
     def spec(self) -> EnvSpec:
+        """The game's sizes, step limit and scale of returns."""
         game = self.game
         return EnvSpec(
             num_agents=game.num_allies,
@@ -56,11 +58,13 @@ class Smax:
         )
 
     def reset(self, key: Array) -> tuple[Battle, TimeStep]:
+        """The state and the first moment of a new episode."""
         is_fast = self.engine == "fast"
         battle = Rules(self.game).start(key) if is_fast else original.start(self.game, key)
         return battle, self.observe(battle, battle)
 
     def step(self, state: Battle, actions: Array, key: Array) -> tuple[Battle, TimeStep]:
+        """The next state and moment, after `actions`: int[agents]."""
         if self.engine == "fast":
             rules = Rules(self.game)
             battle = rules.advance(state, actions, rules.draw_luck(key))
@@ -97,14 +101,17 @@ class Smax:
         )
 
     def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
+        """The same start with that agent out of the game."""
         battle = state._replace(health=state.health.at[agent].set(0))
         return battle, self.observe(battle, battle)
 
     def weaken(self, state: Battle, share: float) -> tuple[Battle, TimeStep]:
+        """The same start with the team at that share of its health."""
         battle = state._replace(health=state.health.at[: self.game.num_allies].mul(share))
         return battle, self.observe(battle, battle)
 
     def sketch(self, state: Battle, actions: Array) -> Sketch:
+        """What a clip draws of this state and these actions."""
         game, rules, types = self.game, Rules(self.game), state.types
         letters = jnp.array([ord(name[0]) for name in game.unit_type_shorthands])
         return Sketch(

@@ -9,18 +9,21 @@ from jromance_envs.smax.rules import DIRECTIONS, FIRST_ATTACK, STOP, Battle, hea
 
 
 def start(game: Any, key: Array) -> Battle:
+    """A battle at its start, by JaxMARL's code."""
     battle = from_jaxmarl(game.reset(key)[1])
     size = jnp.array([[game.map_width], [game.map_height]])
     return battle._replace(destinations=size - battle.positions[:, game.num_allies :])
 
 
 def advance(game: Any, battle: Battle, actions: Array, key: Array) -> Battle:
+    """The battle one step on, by JaxMARL's code."""
     # `step` would reset by itself and lose the episode's last observation.
     by_name = dict(zip(game.agents, actions, strict=True))
     return from_jaxmarl(game.step_env(key, to_jaxmarl(game, battle), by_name)[1])
 
 
 def from_jaxmarl(state: Any) -> Battle:
+    """Our form of JaxMARL's state."""
     units = state.state
     along = (units.prev_movement_actions[:, None] * DIRECTIONS[None]).sum(-1)
     moves = jnp.where(along.max(1) > 0.5, along.argmax(1), STOP)
@@ -36,6 +39,7 @@ def from_jaxmarl(state: Any) -> Battle:
 
 
 def to_jaxmarl(game: Any, battle: Battle) -> Any:
+    """JaxMARL's form of our state."""
     from jaxmarl.environments.smax import heuristic_enemy, heuristic_enemy_smax_env, smax_env
 
     is_attack = battle.last_actions >= FIRST_ATTACK

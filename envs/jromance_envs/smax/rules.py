@@ -32,6 +32,7 @@ class Battle(NamedTuple):
 
     @property
     def alive(self) -> Array:
+        """Which units have health left."""
         return self.health > 0
 
 
@@ -54,9 +55,11 @@ class Rules:
 
     @property
     def map_size(self) -> np.ndarray:
+        """The map's width and height, as a column."""
         return np.array([[self.game.map_width], [self.game.map_height]], np.float32)
 
     def start(self, key: Array) -> Battle:
+        """A battle at its start."""
         game, units = self.game, len(self.game.all_agents)
         position_key, type_key = jax.random.split(key)
         if game.smacv2_position_generation:
@@ -88,6 +91,7 @@ class Rules:
         return draws.uniform(key, shape)
 
     def with_enemy_actions(self, battle: Battle, ally_actions: Array, luck: Array) -> Array:
+        """The allies' actions, and then the enemy's."""
         enemy_actions = self._enemy_actions(battle, luck[self.game.num_allies :])
         return jnp.concatenate([ally_actions, enemy_actions])
 
@@ -98,6 +102,7 @@ class Rules:
         return jnp.where(slots >= 0, jnp.where(is_ally, allies + slots, allies - 1 - slots), -1)
 
     def advance(self, battle: Battle, ally_actions: Array, luck: Array) -> Battle:
+        """The battle one step on, after the allies' actions."""
         game, types = self.game, battle.types
         actions = self.with_enemy_actions(battle, ally_actions, luck[0])
         orders = Orders(
@@ -177,6 +182,7 @@ def offsets(positions: Array) -> Array:
 
 
 def distances(positions: Array) -> Array:
+    """The distance between each pair of units."""
     x, y = offsets(positions)
     return jnp.sqrt(x * x + y * y)
 

@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.utils.types import PyTree
+
 
 class Archive(NamedTuple):
-    members: Any
+    members: PyTree
     """A pytree with a row per slot."""
     occupied: Array
     quality: Array
@@ -16,7 +18,7 @@ class Archive(NamedTuple):
     """The order in which the members came."""
 
     @classmethod
-    def empty(cls, batch: Any, size: int) -> Self:
+    def empty(cls, batch: PyTree, size: int) -> Self:
         """An archive for members shaped like those in `batch`."""
         members = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape[1:]), leaf.dtype), batch)
         return cls(members, jnp.zeros(size, bool), jnp.zeros(size), jnp.zeros(size, jnp.int32))
@@ -26,12 +28,12 @@ class Archive(NamedTuple):
         logits = jnp.where(self.occupied, self.quality / temperature, -jnp.inf)
         return take(self.members, jax.random.categorical(key, logits, shape=(count,)))
 
-    def joined(self, candidates: Any) -> Any:
+    def joined(self, candidates: PyTree) -> PyTree:
         """The slots, then the candidates: the order in which `update` takes measurements."""
         return jax.tree.map(lambda *rows: jnp.concatenate(rows), self.members, candidates)
 
     def update(
-        self, candidates: Any, quality: Array, distances: Array, threshold: Array, key: Array
+        self, candidates: PyTree, quality: Array, distances: Array, threshold: Array, key: Array
     ) -> Self:
         """Offer the candidates one by one.
 
@@ -64,5 +66,6 @@ class Archive(NamedTuple):
         )
 
 
-def take(tree: Any, rows: Array) -> Any:
+def take(tree: PyTree, rows: Array) -> PyTree:
+    """These rows of every leaf."""
     return jax.tree.map(lambda leaf: leaf[rows], tree)

@@ -1,7 +1,7 @@
 """ROMANCE's evolution of attackers (Algorithm 1): a population drawn from an archive."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jromance.methods.romance.diversity import distances
 from jromance.methods.romance.population import Population, PopulationState, population
 from jromance.rollout import Rollout, RolloutParams, RolloutState
 from jromance.settings.attackers import ArchiveSettings
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params
 
 NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
 
@@ -58,7 +58,7 @@ class Romance(Population):
         return state._replace(trainees=trainees)
 
     def conclude(
-        self, state: PopulationState, team: Any, key: Array, progress: Array
+        self, state: PopulationState, team: Params, key: Array, progress: Array
     ) -> tuple[PopulationState, Metrics]:
         settings, archive = self.archive_settings, _archive(state)
         measure_key, toss_key = jax.random.split(key)
@@ -89,7 +89,7 @@ class Romance(Population):
         is_leader = archive.occupied & (is_better.sum(1) < self.settings.keep)
         return AttackerSet(archive.members.params, is_leader)
 
-    def measure(self, attackers: Any, team: Any, key: Array) -> tuple[Array, Array, Array]:
+    def measure(self, attackers: Params, team: Params, key: Array) -> tuple[Array, Array, Array]:
         """Each attacker's quality (Eq. 7), each pair's distance (Eq. 8), and the steps it took."""
         most_points = max(1, min(self.largest_budget, self.rollout.env.spec.max_steps))
         slots = jnp.arange(most_points)
@@ -105,7 +105,7 @@ class Romance(Population):
                 trial.steps + 1,
             )
 
-        def try_out(attacker: Any, key: Array) -> Trial:
+        def try_out(attacker: Params, key: Array) -> Trial:
             points = jnp.zeros((most_points, self.feature_size))
             trial = Trial(jnp.float32(0), jnp.float32(1), points, jnp.int32(0), jnp.int32(0))
             sides = RolloutParams(team, attacker, jnp.int32(self.budget))

@@ -21,7 +21,7 @@ from jromance.networks.policy import values_of
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import AttackerSettings
 from jromance.utils.errors import InputError
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params
 
 DIVERSITY_POINTS = 128
 RANDOM_ATTACKS = 0.1
@@ -65,10 +65,12 @@ class Population(Method):
 
     @property
     def optimizer(self) -> Optimizer:
+        """The attackers' optimizer."""
         return Optimizer(self.settings.optimizer, self.settings.max_grad_norm)
 
     @property
     def feature_size(self) -> int:
+        """The length of an attacker's input."""
         return jax.eval_shape(self.experience, self.frames).features.shape[-1]
 
     def init(self, key: Array) -> PopulationState:
@@ -80,12 +82,14 @@ class Population(Method):
         return PopulationState(self.newcomers(key), replays)
 
     def newcomers(self, key: Array) -> TrainState:
+        """A population of untrained attackers."""
+
         def newcomer(key: Array) -> TrainState:
             return self.optimizer.init(self.attack.init_params(key, self.feature_size))
 
         return jax.vmap(newcomer)(jax.random.split(key, self.size))
 
-    def attackers(self, state: PopulationState, clock: Clock) -> Any:
+    def attackers(self, state: PopulationState, clock: Clock) -> Params:
         return state.trainees.params
 
     def saved_attackers(self, state: PopulationState) -> AttackerSet:
@@ -95,12 +99,15 @@ class Population(Method):
         return AttackerSet(state.trainees.params, jnp.ones(self.size, bool))
 
     def is_learning(self, progress: Array) -> Array:
+        """Whether attackers still learn at this point of the stage."""
         return progress < self.settings.learning_share
 
     def reward(self, frame: Frame) -> Array:
+        """The team's reward, negated and brought to SMAC's scale."""
         return -frame.timestep.reward * (REFERENCE_RETURN / self.return_scale)
 
     def experience(self, frames: Frame) -> Experience:
+        """What an attacker keeps of these frames."""
         return Experience(
             features=features(frames.scene),
             has_budget=frames.budget_left > 0,
@@ -119,6 +126,7 @@ class Population(Method):
         return self.improve(self.remember(state, windows, clock), key, clock)
 
     def remember(self, state: PopulationState, windows: Windows, clock: Clock) -> PopulationState:
+        """Add each attacker's windows to its replay."""
         batches = jax.tree.map(
             lambda leaf: jnp.moveaxis(leaf, 0, 2), self.experience(windows.frames)
         )
@@ -127,6 +135,7 @@ class Population(Method):
     def improve(
         self, state: PopulationState, key: Array, clock: Clock
     ) -> tuple[PopulationState, Metrics]:
+        """Learn in an attackers' turn, and otherwise give metrics of 0."""
         settings = self.settings
         # Attackers that have stopped learning are still measured.
         learning_rate = settings.learning_rate * self.is_learning(clock.progress)
@@ -134,7 +143,7 @@ class Population(Method):
         def sample(replay: ReplayBuffer, key: Array) -> Experience:
             return swap_leading_axes(replay.sample(key, settings.batch_windows))
 
-        def step(trainee: TrainState, grads: Any) -> TrainState:
+        def step(trainee: TrainState, grads: Params) -> TrainState:
             trainee = self.optimizer.step(trainee, grads, learning_rate)
             return trainee.move_target(settings.target_rate)
 
@@ -152,7 +161,7 @@ class Population(Method):
         return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
 
     def loss(
-        self, params: Any, target_params: Any, batches: Experience, key: Array
+        self, params: Params, target_params: Params, batches: Experience, key: Array
     ) -> tuple[Array, tuple[Array, Array]]:
         """Eq. 6, and its two terms."""
         value_loss = jax.vmap(self.value_loss)(params, target_params, batches).mean()
@@ -161,7 +170,7 @@ class Population(Method):
         spread = diversity(self.attack.log_policy(values), is_point)
         return value_loss - self.settings.diversity_weight * spread, (value_loss, spread)
 
-    def value_loss(self, params: Any, target_params: Any, batch: Experience) -> Array:
+    def value_loss(self, params: Params, target_params: Params, batch: Experience) -> Array:
         """Eq. 3 for one attacker."""
         choices = jnp.roll(batch.last_choice, -1, axis=0)
         predictions = values_of(self.attack.values(params, batch.features), choices)[:-1]

@@ -21,7 +21,7 @@ from jromance.methods.romao.td3 import Td3, Td3State, Transitions
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import ObsAttackerSettings
 from jromance.settings.stages import HardenSettings
-from jromance.utils.types import Metrics
+from jromance.utils.types import Metrics, Params
 
 
 class Experience(NamedTuple):
@@ -74,6 +74,7 @@ class Romao(Method):
 
     @property
     def representation(self) -> Representation | None:
+        """What trains HyAR, if the attack has it."""
         hyar = self.test_attack.hyar
         return Representation(hyar) if hyar else None
 
@@ -113,6 +114,7 @@ class Romao(Method):
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], pool_params)
 
     def experience(self, frames: Frame) -> Experience:
+        """What the attacker keeps of these frames."""
         play: Play = frames.attack_carry
         outcomes = frames.outcomes._replace(reward=-frames.timestep.reward / self.return_scale)
         move = play.latent, play.victim, play.shape, play.is_random
@@ -132,6 +134,7 @@ class Romao(Method):
         return self.improve(self.remember(state, windows, clock), key, clock)
 
     def remember(self, state: RomaoState, windows: Windows, clock: Clock) -> RomaoState:
+        """Keep the windows of an attacker's turn for TD3, and all moves for HyAR."""
         experience = self.experience(jax.tree.map(lambda leaf: leaf[:, 0], windows.frames))
         representation, since = state.representation, self._turns_since_warm_up(clock)
         if self.representation and representation:
@@ -143,6 +146,7 @@ class Romao(Method):
         return state._replace(replay=replay, representation=representation)
 
     def improve(self, state: RomaoState, key: Array, clock: Clock) -> tuple[RomaoState, Metrics]:
+        """Train HyAR and TD3 in an attacker's turn. After its last, it joins the pool."""
         representation_key, key = jax.random.split(key)
         since, representation = self._turns_since_warm_up(clock), state.representation
         if self.representation and representation:
@@ -170,7 +174,7 @@ class Romao(Method):
         return RomaoState(td3, state.replay, representation, pool), {"attacker_loss": loss}
 
     def conclude(
-        self, state: RomaoState, team: Any, key: Array, progress: Array
+        self, state: RomaoState, team: Params, key: Array, progress: Array
     ) -> tuple[RomaoState, Metrics]:
         return state, {"pool_size": state.pool.size}
 
@@ -185,7 +189,7 @@ class Romao(Method):
         """The newest attacker."""
         return AttackerSet(take(state.pool.items, state.pool.cursor[None] - 1), jnp.ones(1, bool))
 
-    def _learner(self, td3: Td3State, representation: RepresentationState | None) -> Any:
+    def _learner(self, td3: Td3State, representation: RepresentationState | None) -> Params:
         """Its params, as one row."""
         params = self.test_attack.join(
             td3.actor.params, representation and representation.trainee.params
@@ -212,11 +216,11 @@ class Romao(Method):
         return Transitions(batch.features, latents, batch.outcomes)
 
 
-def romao(setup: MethodSetup, **changes: Any) -> Romao:
+def romao(setup: MethodSetup, is_hybrid: bool = True, **changes: Any) -> Romao:
     """ROMAO with the run's settings, and `changes` to those of its attacker."""
     settings, stage = setup.settings.obs_attacker.model_copy(update=changes), setup.stage
     hybrid, size = (
-        HybridAttack.from_settings(setup.env.spec, setup.settings),
+        HybridAttack.from_settings(setup.env.spec, setup.settings, is_hybrid),
         feature_size(setup.env),
     )
     attack = PoolAttack(hybrid, setup.env.spec.num_agents)
@@ -234,7 +238,7 @@ def romao(setup: MethodSetup, **changes: Any) -> Romao:
 
 def one_agent(setup: MethodSetup) -> Romao:
     """ROMAO's baseline, which has one victim and no pool."""
-    return romao(setup, pool_size=1)
+    return romao(setup, is_hybrid=False, pool_size=1)
 
 
 def _flat_moves(experience: Experience) -> Moves:

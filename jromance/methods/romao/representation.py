@@ -34,6 +34,7 @@ class Representation:
     def remember(
         self, state: RepresentationState, moves: Moves, is_warm_up: Array
     ) -> RepresentationState:
+        """Keep moves for the upkeep, and those of the warm-up for good."""
         return state._replace(
             warm_up=state.warm_up.add(moves, is_warm_up), later=state.later.add(moves)
         )

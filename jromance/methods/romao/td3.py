@@ -1,7 +1,7 @@
 """TD3 (Fujimoto et al., 2018) on the attacker's latent action."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jromance.learners.returns import Returns
 from jromance.networks.layers import apply
 from jromance.rollout import Outcomes
 from jromance.settings.attackers import ObsAttackerSettings
+from jromance.utils.types import Params
 
 TARGET_NOISE, NOISE_CLIP, ACTOR_DELAY = 0.1, 0.5, 2
 OPTIMIZER = Optimizer("adam", max_grad_norm=10.0)
@@ -41,9 +42,11 @@ class Td3:
 
     @property
     def critic(self) -> Perceptron:
+        """The network from features and a latent to a value."""
         return Perceptron(self.settings.hidden_size, 1)
 
     def init(self, key: Array, feature_size: int) -> Td3State:
+        """An untrained actor and two critics."""
         keys, inputs = jax.random.split(key, 3), jnp.zeros(feature_size + self.attack.latent_size)
         actor = self.attack.actor.init(keys[0], jnp.zeros(feature_size))["params"]
         critics = jax.vmap(lambda key: self.critic.init(key, inputs)["params"])(keys[1:])
@@ -65,7 +68,10 @@ class Td3:
         is_due = index % ACTOR_DELAY == ACTOR_DELAY - 1
         return jax.lax.cond(is_due, with_actor_step, lambda: state), loss
 
-    def critic_loss(self, critics: Any, state: Td3State, batch: Transitions, key: Array) -> Array:
+    def critic_loss(
+        self, critics: Params, state: Td3State, batch: Transitions, key: Array
+    ) -> Array:
+        """The critics' squared errors against the lesser of their targets' values."""
         latents = self.attack.latent(state.actor.target_params, batch.features)
         noise = TARGET_NOISE * jax.random.normal(key, latents.shape)
         latents = (latents + noise.clip(-NOISE_CLIP, NOISE_CLIP)).clip(-1, 1)
@@ -74,13 +80,14 @@ class Td3:
         losses = jax.vmap(self.returns.loss, (None, 0, None, None))
         return losses(batch.outcomes, predictions, values, values).sum()
 
-    def actor_loss(self, actor: Any, critics: Any, batch: Transitions) -> Array:
+    def actor_loss(self, actor: Params, critics: Params, batch: Transitions) -> Array:
+        """The first critic's value, negated, plus a cost on saturating tanh."""
         drives = apply(self.attack.actor, actor, batch.features)
         first = jax.tree.map(lambda rows: rows[:1], critics)
         values = self._values(first, batch.features, jnp.tanh(drives))
         # An actor deep in tanh's flat ends could not follow the team from turn to turn.
         return -values.mean() + self.settings.saturation_cost * (drives**2).mean()
 
-    def _values(self, critics: Any, features: Array, latents: Array) -> Array:
+    def _values(self, critics: Params, features: Array, latents: Array) -> Array:
         inputs = jnp.concatenate([features, latents], -1)
         return jax.vmap(lambda critic: apply(self.critic, critic, inputs)[..., 0])(critics)

@@ -15,6 +15,7 @@ from jromance.storage.pymarl.layout import AGENT, ATTACKER, from_pymarl, mixer_l
 from jromance.storage.pymarl.reader import Tensors, read_tensors
 from jromance.storage.pymarl.writer import write_plain, write_tensors
 from jromance.utils.errors import InputError
+from jromance.utils.types import Params
 from jromance_envs import EnvSpec
 
 AGENT_FILE, MIXER_FILE = "agent.th", "mixer.th"
@@ -45,7 +46,7 @@ def network_settings(agent: Tensors, mixer: Tensors | None) -> Values:
     return {name: value for name, value in settings.items() if value}
 
 
-def team_params(team: Learner, agent: Tensors, mixer: Tensors | None, folder: Path) -> Any:
+def team_params(team: Learner, agent: Tensors, mixer: Tensors | None, folder: Path) -> Params:
     """The params of `team`. With no mixer in the checkpoint, its params are empty, as VDN's."""
     shapes = jax.eval_shape(team.init_params, jax.random.key(0))
     params = {
@@ -58,7 +59,8 @@ def team_params(team: Learner, agent: Tensors, mixer: Tensors | None, folder: Pa
     return params
 
 
-def write_team(folder: Path, team: Learner, params: Any, map_name: str | None = None) -> None:
+def write_team(folder: Path, team: Learner, params: Params, map_name: str | None = None) -> None:
+    """Write one seed's team as a PyMARL checkpoint, in a new folder."""
     files = {AGENT_FILE: to_pymarl(params["agent"], AGENT)}
     if "mixer" in params and team.setup.settings.learner in MIXED_LEARNERS:
         files[MIXER_FILE] = to_pymarl(params["mixer"], _mixer_layout(team))

@@ -41,6 +41,7 @@ class Config:
 
     @property
     def env_args(self) -> Mapping[str, Any]:
+        """The settings of its game."""
         return self.values.get("env_args") or {}
 
     @property

@@ -9,6 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jromance.storage.pymarl.reader import Tensors
 from jromance.utils.errors import InputError
+from jromance.utils.types import Params, PyTree
 
 Layout = dict[str, list[str]]
 """From our name to theirs. Several of theirs are stacked, as QPLEX's heads are."""
@@ -40,6 +41,7 @@ ATTACKER = _linear(hidden_0="fc1", hidden_1="fc2", head="fc3")
 
 
 def mixer_layout(learner: str, qplex_heads: int) -> Layout:
+    """Which of PyMARL's tensors is which parameter of that learner's mixer."""
     if learner == "qmix":
         hypernets = _hypernets(first="hyper_w_1", second="hyper_w_final", value="V")
         return hypernets | _linear(first_bias="hyper_b_1")
@@ -53,7 +55,7 @@ def mixer_layout(learner: str, qplex_heads: int) -> Layout:
     return {}
 
 
-def to_pymarl(params: Any, layout: Layout) -> Tensors:
+def to_pymarl(params: Params, layout: Layout) -> Tensors:
     """PyMARL's mixers do not see the budget, so its weights are left out."""
     ours = flatten_dict(params, sep=".")
     return {
@@ -65,7 +67,7 @@ def to_pymarl(params: Any, layout: Layout) -> Tensors:
     }
 
 
-def from_pymarl(tensors: Tensors, layout: Layout, shapes: Any, source: str) -> Any:
+def from_pymarl(tensors: Tensors, layout: Layout, shapes: PyTree, source: str) -> Any:
     """Params like `shapes`. Those that PyMARL lacks, the budget's weights, are zero."""
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     wanted = to_pymarl(zeros, layout)

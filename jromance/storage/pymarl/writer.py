@@ -18,6 +18,7 @@ EMPTY_ORDERED_DICT = (
 
 
 def write_tensors(path: Path, tensors: Tensors) -> None:
+    """Write float32 arrays as a PyTorch state dictionary."""
     arrays = [np.ascontiguousarray(values, "<f4") for values in tensors.values()]
     items = b"".join(_literal(name) + _tensor(key, arrays[key]) for key, name in enumerate(tensors))
     _write(path, EMPTY_ORDERED_DICT + pickle.MARK + items + pickle.SETITEMS, arrays)

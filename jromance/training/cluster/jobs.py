@@ -31,9 +31,11 @@ class Work:
 
 class Job(Protocol):
     @property
-    def log(self) -> Path: ...
+    def log(self) -> Path:
+        """The file that its output goes to."""
 
-    def is_done(self) -> bool: ...
+    def is_done(self) -> bool:
+        """Whether it has ended, well or not."""
 
     def failure(self) -> str | None:
         """One line, for a job that is done."""
@@ -46,4 +48,5 @@ class Executor(Protocol):
 
     def __exit__(self, *error: object) -> None: ...
 
-    def submit(self, work: Work) -> Job: ...
+    def submit(self, work: Work) -> Job:
+        """Start a job."""

@@ -43,9 +43,11 @@ class LocalJob:
             self._pipe.send(work)
 
     def is_done(self) -> bool:
+        """Whether its process has ended."""
         return self.process.poll() is not None
 
     def failure(self) -> str | None:
+        """Why it failed, in one line, if it did."""
         with self._pipe, contextlib.suppress(EOFError, ConnectionError):
             if self._pipe.poll():
                 return self._pipe.recv()
@@ -54,6 +56,7 @@ class LocalJob:
         return f"see {self.log}"
 
     def stop(self) -> None:
+        """Tell it to save and end."""
         self._pipe.close()
 
 
@@ -79,6 +82,7 @@ class LocalExecutor:
                 self._jobs[place].process.wait()
 
     def submit(self, work: Work) -> LocalJob:
+        """Start a job on a share of the machine that is free."""
         place = min(set(range(len(self._shares))) - self._busy())
         self._jobs[place] = LocalJob(work, self._new_log(), self._shares[place])
         return self._jobs[place]

@@ -35,15 +35,18 @@ class Task:
 
     @property
     def name(self) -> str:
+        """What messages call it."""
         more = len(self.folders) - 1
         return str(self.folders[0]) + (f" and {more} more" if more else "")
 
     @property
     def is_finished(self) -> bool:
+        """Whether all its runs are."""
         return are_finished(self.folders)
 
 
 def are_finished(folders: Sequence[Path]) -> bool:
+    """Whether every one of these runs has its result."""
     return all((folder / RESULT).is_dir() for folder in folders)
 
 

@@ -31,9 +31,11 @@ class SlurmJob:
     log: Path
 
     def is_done(self) -> bool:
+        """Whether Slurm has ended it."""
         return self.submitted.done()
 
     def failure(self) -> str | None:
+        """Why it failed, in one line, if it did."""
         if self.submitted.paths.result_pickle.exists() and not self.submitted.exception():
             return self.submitted.result()
         return f"see {self.log}"
@@ -68,6 +70,7 @@ class SlurmExecutor:
                 time.sleep(POLL_SECONDS)
 
     def submit(self, work: Work) -> SlurmJob:
+        """Hand a job to Slurm."""
         try:
             with _outside_any_allocation():
                 job = self._executor.submit(_Requeued(work))
