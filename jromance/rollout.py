@@ -44,9 +44,13 @@ class Outcomes(NamedTuple):
     """What the step into each frame brought, with time first."""
 
     reward: Array
+    """The team's."""
     terminated: Array
+    """Whether the game ended by its own rules."""
     truncated: Array
+    """Whether its time ran out."""
     dropped: Array | None = None
+    """On the real game, whether the step was lost."""
 
     @property
     def done(self) -> Array:
@@ -68,13 +72,21 @@ class Frame(NamedTuple):
     """The record of one moment in a game, and of the step that led to it."""
 
     timestep: TimeStep
+    """The game's moment, with clean observations."""
     budget: Array
+    """The episode's whole budget."""
     budget_left: Array
+    """What remains of it."""
     chosen: Array
+    """[agents]: the team's actions in the step into this frame, or -1 at a start."""
     executed: Array
+    """[agents]: those that the game got, after any attack."""
     preferences: Array
+    """[agents, actions]: those behind `chosen`."""
     attack_carry: Carry
+    """After that step's hook on actions, and this frame's hook on observations."""
     radius: Array
+    """The episode's bound on offsets."""
     perturbation: Perturbation | None = None
     """Of this moment's observations, which `timestep` keeps clean."""
 

@@ -1,7 +1,10 @@
 """The manual's code, its links, and the notebooks."""
 
 import importlib.util
+import inspect
+import pkgutil
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -15,6 +18,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import jromance
+import jromance_envs
 from jromance import api, cli
 from jromance.__main__ import COMMANDS, dispatch
 from jromance.settings.resolution import read_given, resolve
@@ -98,9 +103,32 @@ def test_the_walkthroughs_run_at_smoke_size(name, tmp_path, monkeypatch):
             assert cli.run(dispatch, [*words, *smoke]) == 0, words
 
 
-def test_the_api_page_names_everything_public():
+def test_the_api_page_is_up_to_date():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in api.__all__ if f"`{name}" not in text] == []
+    assert runpy.run_path(ROOT / "docs" / "generate_api.py")["rebuilt"](text) == text
+    assert [name for name in api.__all__ if f"### {name}\n" not in text] == []
+
+
+def test_every_public_function_has_a_docstring_or_inherits_one():
+    lacking = []
+    for package in (jromance, jromance_envs):
+        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            module = importlib.import_module(found.name)
+            own = [one for one in vars(module).values() if inspect.getmodule(one) is module]
+            members = [
+                getattr(owner, name)
+                for owner in filter(inspect.isclass, own)
+                if not owner.__name__.startswith("_")
+                for name in vars(owner)
+                if not name.startswith("_")
+            ]
+            functions = (getattr(one, "fget", one) for one in own + members)
+            lacking += [
+                one.__qualname__
+                for one in filter(inspect.isfunction, functions)
+                if one.__name__[0].isalpha() and not inspect.getdoc(one)
+            ]
+    assert lacking == []
 
 
 @pytest.mark.slow

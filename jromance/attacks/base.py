@@ -32,9 +32,13 @@ class Insight(NamedTuple):
     """What a white-box attacker knows beyond the game: the team, just before it decides."""
 
     policy: Policy
+    """The team's, with any defense."""
     params: Params
+    """That policy's."""
     memory: Memory
+    """That policy's, before this step."""
     view: View
+    """What it is about to see."""
     imagine: Callable[["Attack", Any, Any, Array], Any]
     """`imagine(attack, params, steps, key)` plays on from here in a copy of the game, with the
     budget that is left and luck from `key` alone, and gives that attack's last carry. If the
@@ -45,12 +49,17 @@ class Scene(NamedTuple):
     """What an attacker knows at one step."""
 
     timestep: TimeStep
+    """The game's moment, with clean observations."""
     budget_left: Array
+    """Actions that it may still force in this episode."""
     budget: Array
+    """The episode's whole budget."""
     radius: Array | float = 0.0
+    """The bound on each victim's offset."""
     insight: Insight | None = None
     """Always there when the rollout calls a hook."""
     norm: Norm = "l1"
+    """How that is measured: "l1" or "linf"."""
     victims: int = 1
     """How many agents' observations may be perturbed in a step, each within the radius."""
 
@@ -61,6 +70,8 @@ class Scene(NamedTuple):
 
 
 class Perturbation(NamedTuple):
+    """What an attack adds to observations in one step."""
+
     victim: Array
     """An agent's number, or a vector of several."""
     offset: Array
@@ -77,6 +88,7 @@ class Attack:
     """Leaves the team alone; subclasses do not. The rollout enforces masks, budget and radius."""
 
     needs: ClassVar[tuple[Need, ...]] = ()
+    """What it cannot do without: "observation gradients", "weight gradients" or "a simulator"."""
     is_unlimited: ClassVar[bool] = False
     """It has no budget, and is reported as having none."""
     multi_victim: ClassVar[bool] = False

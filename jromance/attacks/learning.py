@@ -15,6 +15,7 @@ class LearningAttack(Attack):
     """
 
     learning_rate: float = 3e-3
+    """Adam's."""
 
     def init_params(self, key: Array, feature_size: int) -> Params:
         """New weights. `feature_size` is the length of `features(scene)`."""

@@ -61,7 +61,7 @@ class Fitter:
     def start(self, team: Params, key: Array) -> Fitting:
         """The state before the first turn."""
         keys = jax.random.split(key, 4)
-        games = self._arena.start_many(_sides(team), keys[1], (1, self.settings.envs))
+        games = self._rollout.start_many(_sides(team), keys[1], (1, self.settings.envs))
         batch = jax.eval_shape(self._play, team, games, key)[1]
         replay = ReplayBuffer.empty(batch, REPLAY_TURNS * len(batch.alive))
         trainee = OPTIMIZER.init(self.defense.init_params(keys[2]))
@@ -105,11 +105,11 @@ class Fitter:
         return jnp.stack([counts(attack, moments, keys).sum(0) for attack in MODES.values()])
 
     @property
-    def _arena(self) -> Rollout:
+    def _rollout(self) -> Rollout:
         return Rollout(self.env, self.policy, NO_ATTACK)
 
     def _play(self, team: Params, games: RolloutState, key: Array) -> tuple[RolloutState, Moments]:
-        games, windows = self._arena.collect(_sides(team), games, key, WINDOW)
+        games, windows = self._rollout.collect(_sides(team), games, key, WINDOW)
         step = jax.tree.map(lambda leaf: jax.lax.collapse(leaf[1:], 0, 3), windows.frames.timestep)
         alive = step.alive if step.dropped is None else step.alive & ~step.dropped[:, None]
         return games, Moments(step.observations, step.visible, alive)

@@ -27,8 +27,11 @@ class TrainState(NamedTuple):
     """A network in training."""
 
     params: Params
+    """Its weights."""
     target_params: Params
+    """Those of its target network, which only `move_target` changes."""
     optimizer_state: State
+    """The optimizer's moments."""
 
     def move_target(self, rate: float | Array) -> Self:
         """Move the target's weights that share of the way to the network's."""
@@ -38,8 +41,12 @@ class TrainState(NamedTuple):
 
 @dataclass(frozen=True)
 class Optimizer:
+    """Adam or RMSprop, with clipped gradients."""
+
     name: str
+    """Either "adam" or "rmsprop"."""
     max_grad_norm: float
+    """Gradients are clipped to this norm."""
 
     @property
     def _transform(self) -> optax.GradientTransformation:

@@ -12,9 +12,14 @@ from jromance.rollout import Outcomes
 
 @dataclass(frozen=True)
 class Returns:
+    """TD(lambda) along windows of endless games."""
+
     discount: float
+    """From 0 to 1."""
     td_lambda: float
+    """0 gives one-step targets."""
     bootstrap_time_outs: bool = True
+    """Whether a time-out is valued as if the game went on."""
 
     def targets(self, outcomes: Outcomes, values: Array, baselines: Array) -> Array:
         """G_t = r + discount * (V' + td_lambda * (G_{t+1} - baseline')).

@@ -1,4 +1,4 @@
-"""From what users name as attacks to opponents that the referee can play."""
+"""From what users name as attacks to opponents that the evaluator can play."""
 
 import functools
 import os

@@ -17,8 +17,11 @@ class Agents:
     """The policy of a trained team. Its params are the team's, with the network's under "agent"."""
 
     spec: EnvSpec
+    """The game's."""
     network: Network
+    """The one that all agents share."""
     last_action: str = "executed"
+    """Which one an agent is told: "executed" or "chosen"."""
     is_decentralised = True  # An agent's outputs depend on no other's observation.
 
     def init_params(self, key: Array) -> Params:

@@ -18,7 +18,9 @@ class View(NamedTuple):
     """All that a policy may know at one step, with a row per agent."""
 
     observations: Array
+    """float [agents, observation_size]"""
     action_mask: Array
+    """bool [agents, actions]"""
     last_chosen: Array
     """NO_ACTION at an episode's start."""
     last_executed: Array
@@ -28,6 +30,8 @@ class View(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """What a policy does at one step."""
+
     actions: Array
     """int [agents]"""
     preferences: Array | None = None

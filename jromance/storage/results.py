@@ -88,7 +88,9 @@ class Run:
     """A finished run or audit. It can stand wherever its path can."""
 
     path: Path
+    """Its folder."""
     env: str
+    """Its environment's name."""
 
     @classmethod
     def of(cls, folder: RunFolder) -> "Run":

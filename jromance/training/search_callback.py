@@ -1,4 +1,4 @@
-"""The logbook of an audit. It keeps each seed's best attacker, and ends a search that stalls."""
+"""The callback of an audit. It keeps each seed's best attacker, and ends a search that stalls."""
 
 import functools
 from typing import NamedTuple
@@ -161,7 +161,7 @@ class SearchCallback(Callback):
 
     @property
     def _searcher(self) -> Evaluator:
-        """The referee of the game in which the attackers learn."""
+        """The evaluator of the game in which the attackers learn."""
         is_apart = any(stage.env is not self.plan.env for stage in self.plan.stages)
         return self.evaluator.in_simulator if is_apart else self.evaluator
 

@@ -1,4 +1,4 @@
-"""The logbook of a team in training."""
+"""The callback of a team in training."""
 
 from jromance.attacks.base import NO_ATTACK
 from jromance.evaluation.descriptors import action_descriptors, pool_descriptors

@@ -18,8 +18,8 @@ MB = 2**20
 # Another process reads, so that a crash or a runaway fails one test and nothing else.
 READER = """
 import pathlib, re, resource, sys
-from jromance.errors import InputError
-from jromance.pymarl.reading import read_tensors
+from jromance.utils.errors import InputError
+from jromance.storage.pymarl.reader import read_tensors
 
 def kilobytes(field):
     return int(re.search(field + r":\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
