@@ -212,7 +212,9 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
         if settings.method == "fixed" and not settings.attacks:
             yield "method fixed needs the attack to train against: give --attack"
         for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
-            if stage.replay_windows < stage.envs:
+            if stage.replay_windows < stage.envs and not _why_unused(
+                settings, f"{name}.replay_windows"
+            ):
                 yield f"{name}.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
             splits = settings.learner in LEARNERS and not _why_unused(settings, "ppo.minibatches")
             if splits and stage.steps and stage.envs % settings.ppo.minibatches:

@@ -34,7 +34,7 @@ def configure(folder, env_args=None, **others):
 
 
 def told(team, **given):
-    return LoadedTeam.load(team, ENV | given).team.settings.last_action
+    return LoadedTeam.load(team, ENV | given).team.policy.last_action
 
 
 @pytest.mark.parametrize(

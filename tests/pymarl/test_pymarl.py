@@ -43,7 +43,7 @@ def new_team(folder, learner):
 def test_a_team_survives_the_round_trip(tmp_path, learner):
     _, params = new_team(tmp_path / "team", learner)
     team, loaded = Imported.load(tmp_path / "team").team(Bridge())
-    assert (team.learner, team.settings.hidden_size) == (learner, 8)
+    assert (team.setup.settings.learner, team.setup.settings.team.hidden_size) == (learner, 8)
     jax.tree.map(lambda one, rows: np.testing.assert_array_equal(one, rows[0]), params, loaded)
 
 
@@ -227,6 +227,8 @@ def test_pytorch_computes_the_same_from_an_export(tmp_path):
     mixed = values[[0, 1], last] @ mixer.hyper_w_1(state).abs().view(2, 4) + mixer.hyper_b_1(state)
     total = nn.functional.elu(mixed) @ mixer.hyper_w_final(state).abs() + mixer.V(state)
     inputs = MixerInput(decision.preferences, last, view.action_mask, state.numpy(), jnp.float32(0))
-    assert apply(team.mixer, params["mixer"], inputs) == pytest.approx(total.item(), abs=1e-5)
+    assert apply(
+        team.mixer_class(team.setup.settings.team), params["mixer"], inputs
+    ) == pytest.approx(total.item(), abs=1e-5)
     total.backward()
     optimiser.step()

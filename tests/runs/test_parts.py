@@ -42,8 +42,8 @@ EXAMPLES = RELAY | {
     "learner": "examples.reinforce:Reinforce",
     "method": "examples.curriculum:Curriculum",
     "method_options": {"base": "rarl", "threshold": 0.0},
-    "team": {"hidden_size": 16},
-    "pretrain": {"steps": 32_768, "learning_rate": 0.02},
+    "team": {"hidden_size": 32},
+    "pretrain": {"steps": 131_072, "envs": 64, "replay_windows": 64},
 }
 TRAINS = {"method": "vanilla", "harden": {"steps": 0}, "quiet": True}
 
@@ -76,7 +76,7 @@ def test_the_examples_learn_together_and_are_recorded(run):
 
 def test_they_resume_exactly(run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        stop_after(patch, 32_768 + 1024)
+        stop_after(patch, 131_072 + 1024)
         train(out=tmp_path, checkpoint_seconds=0, quiet=True, **EXAMPLES)
     assert_same_run(train(out=tmp_path, config=run.path / "config.toml", quiet=True), run)
 
@@ -196,7 +196,7 @@ def test_the_attack_that_learns_finds_the_step_that_matters():
 
 
 def test_several_attacks_of_both_kinds_share_the_games():
-    attacks = [DATA / "format-2", "obs-mode3", "examples.saboteur:Saboteur"]
+    attacks = [DATA / "format-2", "obs-mode1", "examples.saboteur:Saboteur"]
     plan = plan_training(
         {"env": "games:Bridge", "preset": "smoke", "method": "fixed", "attack": attacks}
     )
@@ -252,8 +252,8 @@ def test_a_sweep_varies_the_regularizers_weight_in_one_program(tmp_path):
     "learner", ["mappo", *(pytest.param(one, marks=pytest.mark.slow) for one in ("ippo", "iql"))]
 )
 def test_a_new_learner_solves_the_relay(learner, tmp_path):
-    sizes = {"pretrain": {"steps": 32_768}, "team": {"hidden_size": 16}}
-    run = train(env=RELAY["env"], preset="smoke", learner=learner, out=tmp_path, **TRAINS, **sizes)
+    sizes = {"pretrain": {"steps": 98_304}, "log": {"final_episodes": 64, "planner_episodes": 2}}
+    run = train(env=RELAY["env"], learner=learner, out=tmp_path, **TRAINS, **sizes)
     assert wins(run.results, "none") == [1]
 
 

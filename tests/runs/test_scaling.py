@@ -189,7 +189,7 @@ def test_uneven_seeds_on_several_devices_resume_on_another_number(tiny_run, tmp_
 def test_compiled_programs_are_kept_by_default(tmp_path):
     environment = {name: one for name, one in os.environ.items() if not name.startswith("JAX_")}
     code = (
-        "import jax; from jromance.compiling import jit; jax.jit(lambda: 0)();"
+        "import jax; from jromance.utils.jit import jit; jax.jit(lambda: 0)();"
         "program = jit(lambda x: x + 1);"
         "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); program(1)"
     )

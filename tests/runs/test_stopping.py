@@ -30,7 +30,7 @@ def command(argv):
     if kind == "benchmark":
         from jromance.benchmarks.processes import measure_apart
         measure_apart("jobs", "be_timed", str(folder))
-    from jromance.runs.cluster import Cluster, Task
+    from jromance.training.cluster.scheduler import Cluster, Task
     task = Task(functools.partial(jobs.train, folder), [folder])
     Cluster(kind).run([task], folder.parent, quiet=True)
 
