@@ -67,7 +67,7 @@ def test_sizes_and_reward_scale_are_smacs(name, sizes, divisor):
     spec, tables = env.spec, env.tables
     assert (spec.num_agents, spec.num_actions, spec.observation_size) == sizes[:3]
     assert (spec.state_size, spec.max_steps) == sizes[3:]
-    assert 200 + (tables.health + tables.defended + 10)[tables.is_enemy].sum() == divisor
+    assert 200 + (tables.health + tables.shield + 10)[tables.is_enemy].sum() == divisor
 
 
 @pytest.mark.parametrize(
@@ -125,10 +125,10 @@ def test_a_step_is_half_a_second_and_the_edge_stops_a_unit():
         (MARAUDER, "medivac", 0, 0),
     ],
 )
-def test_one_attack_by_hand(agent, foe, defended, damage):
+def test_one_attack_by_hand(agent, foe, shield, damage):
     gap = 1.05 if agent == ZEALOT else 3
     places = {agent: (10, 16), FOES[foe]: (10 + gap, 16), 9: (29, 24)}
-    before = scene(places, shields={FOES[foe]: defended})
+    before = scene(places, shields={FOES[foe]: shield})
     after, step = play(before, {agent: attack(foe)})
     assert losses(before, after)[FOES[foe]] == damage
     assert step.reward == pytest.approx(damage * 20 / (200 + 70 + 1025))

@@ -104,7 +104,7 @@ def test_only_the_stale_part_of_a_latent_is_relabelled(warmed):
 
 def method(name="romao", **given):
     settings = resolve(TrainSettings, flatten(given) | {"method": name, "preset": "smoke"}, {})
-    return MethodSetup(Gauges(), TEAM, settings, settings.harden, 4.0).build("romao")
+    return MethodSetup(Gauges(), TEAM, settings, settings.harden, 4.0).build(name)
 
 
 def clock(generation, turn):

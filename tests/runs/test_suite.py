@@ -10,6 +10,7 @@ from games import Bridge
 from jromance.attacks.base import NO_ATTACK
 from jromance.attacks.planner import Planner
 from jromance.evaluation.evaluator import Limits, Opponent
+from jromance.evaluation.recorder import SeedResult
 from jromance.evaluation.suite import Suite
 from jromance.settings.schema import AuditSettings
 
@@ -26,7 +27,7 @@ def audited(tmp_path, monkeypatch):
                 row = {"attack": name, "budget": budget, "radius": None, "seed": seed}
                 row |= {"episodes": episodes, "win_rate": wins, "effort": effort}
                 row |= {"threat": opponents[name].threat, "mean_return": 10 - (budget or 0)}
-                yield recorder.SeedResult(row, {"return": [row["mean_return"]]})
+                yield SeedResult(row, {"return": [row["mean_return"]]})
 
         opponents = {"none": Opponent(NO_ATTACK), "planner": Opponent(Planner(Bridge().spec))}
         evaluator = SimpleNamespace(env=Bridge(), seeds=range(len(teams)))
