@@ -22,12 +22,22 @@ from jromance.commands.train import train
 from jromance.learners.base import Clock, Learner, LearnerSetup, Regularizer
 from jromance.learners.batch import Batch
 from jromance.learners.optimizer import Optimizer, TrainState
+from jromance.learners.ppo import Mappo, Ppo
+from jromance.learners.q_learning import QLearning, QmixLearner
 from jromance.learners.returns import Returns
 from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.methods.composition import Extended, Extension, Mixture
 from jromance.networks.agents import Agents
 from jromance.networks.base import Network
-from jromance.networks.policy import Decision, View, best_actions, log_probabilities, values_of
+from jromance.networks.policy import (
+    Decision,
+    Exploring,
+    Sampling,
+    View,
+    best_actions,
+    log_probabilities,
+    values_of,
+)
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.storage.results import Run
 from jromance.utils.errors import DivergedError, InputError
@@ -40,6 +50,7 @@ __all__ = [
     "Clock",
     "Decision",
     "DivergedError",
+    "Exploring",
     "Extended",
     "Extension",
     "Frame",
@@ -48,6 +59,7 @@ __all__ = [
     "Learner",
     "LearnerSetup",
     "LearningAttack",
+    "Mappo",
     "Method",
     "MethodSetup",
     "Mixture",
@@ -55,9 +67,13 @@ __all__ = [
     "Optimizer",
     "Outcomes",
     "Perturbation",
+    "Ppo",
+    "QLearning",
+    "QmixLearner",
     "Regularizer",
     "Returns",
     "Run",
+    "Sampling",
     "Scene",
     "TrainState",
     "View",

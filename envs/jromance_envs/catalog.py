@@ -92,6 +92,8 @@ def _hint(wanted: str, spellings: Mapping[str, str]) -> str:
 def import_object(name: str, what: str, methods: Sequence[str]) -> Any:
     """The class or object at `package.module:name`, which must have `methods`."""
     module, _, attribute = name.partition(":")
+    if not attribute:
+        raise EnvError(f"the {what} {name!r} should be named as package.module:name")
     try:
         found = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, TypeError) as error:

@@ -136,6 +136,7 @@ def _table(
     notes += [
         f"{method} trained against {attack}."
         for method, attack in familiar.groupby(["method", "attack"]).groups
+        if "against " not in method
     ]
     if len(suites := rows.suite.dropna().unique()):
         notes.append(f"Audit suite {' and '.join(suites)}.")

@@ -38,7 +38,7 @@ SURE = 12
 
 
 NEAR = 32
-"""How far ahead a search for the lowest return looks at first. Later rewards are mostly noise."""
+"""At effort 1, how far a search for the lowest return looks at first. Later luck would drown it."""
 
 
 class PlannerParams(NamedTuple):
@@ -113,7 +113,9 @@ class Planning(Attack):
 
     def init(self, params: PlannerParams, key: Array) -> SearchState:
         pool = Pool(params.book, *jnp.zeros((3, POOL)))
-        reach = jnp.int32(jnp.where(params.by_wins, self.steps, min(NEAR, self.steps)))
+        reach = jnp.int32(
+            jnp.where(params.by_wins, self.steps, jnp.minimum(NEAR * params.effort, self.steps))
+        )
         return SearchState(pool, Tally.new(), reach, reach, jnp.int32(FIRST_CREDIT), params.book[0])
 
     def report(self, carry: SearchState) -> Array:
@@ -197,8 +199,8 @@ class Planning(Attack):
         # New mutants get the benefit of the doubt while there is a round left to check them in.
         doubt = noise * jnp.where(is_checking, 2.5, 1.3)
         length = jnp.int32(tallies.time.mean() + tallies.time.std()).clip(1, self.steps)
-        # Where no game differs from another, the rewards may lie further off.
-        is_blind = (scores == scores[0]).all() & ~tallies.is_over.all() & (now.reach < self.steps)
+        # Where there is no luck to drown in, rewards that lie further off should count too.
+        is_blind = (noise < 1e-5) & ~tallies.is_over.all() & (now.reach < self.steps)
         reach = jnp.minimum(now.reach * (1 + is_blind), self.steps)
         pool = pool.merged().ranked(doubt)
         pool = Pool(pool.plans, *(sums * ~is_blind for sums in pool[1:]))

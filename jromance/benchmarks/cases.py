@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from jromance.benchmarks import peer as jaxmarl
 from jromance.benchmarks.processes import Figures, measure_apart
-from jromance.settings.presets import Values
 from jromance.settings.schema import TrainSettings
 from jromance.settings.values import validate
 from jromance.utils.errors import InputError, nearest
+from jromance.utils.types import Row, Values
 
 
 class Case(NamedTuple):
@@ -68,7 +68,7 @@ def benchmark(
     peer: str | Path | None = None,
     repeats: int = 3,
     peer_seconds: float = 600,
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """A row per case, of medians over `repeats`. A name such as `romance-x16` runs 16 seeds.
 
     With `peer`, a JaxMARL checkout, its QMIX is timed after each repeat of a `matched-qmix` case,

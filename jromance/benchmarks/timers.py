@@ -16,7 +16,6 @@ from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.learners.ppo import Ppo
 from jromance.loading.environments import make_env
 from jromance.networks.policy import Sampling, best_actions
-from jromance.settings.presets import Values
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.launch import Options, launch
 from jromance.training.memory import Footprint
@@ -25,6 +24,7 @@ from jromance.training.progress import Progress
 from jromance.training.team_plan import plan_training
 from jromance.utils import machine
 from jromance.utils.jit import jit
+from jromance.utils.types import Values
 
 ROUNDS, SECONDS = 3, 10  # The least that is timed, after a round that warms up.
 GAMES, STEPS, EPISODE_STEPS = 32, 1024, 32  # As many games as a seed plays in training.

@@ -5,8 +5,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from jromance.utils.types import Row
 
-def show_results(rows: list[dict[str, Any]], env: str, as_json: bool = False) -> None:
+
+def show_results(rows: list[Row], env: str, as_json: bool = False) -> None:
     """Print rows as a table, or as JSON."""
     if as_json:
         print(json.dumps(rows, indent=2))

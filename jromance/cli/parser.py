@@ -5,13 +5,15 @@ import re
 import sys
 import typing
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from jromance.cli.early_checks import refuse_early
 from jromance.settings.kinds import Section
 from jromance.settings.parts import BUILT_IN, PARTS
+from jromance.settings.schema import RECORDED
 from jromance.settings.values import OPTIONS, fields
 from jromance.utils.errors import InputError, nearest
+from jromance.utils.types import Values
 
 TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
 ATTACK_HELP = (
@@ -95,7 +97,7 @@ class Parser(argparse.ArgumentParser):
     def add_settings(self, model: type[Section]) -> None:
         """A flag for every setting. Values stay text; the settings' own rules read them."""
         self._model = model
-        groups: dict[str, Any] = {"": self}
+        groups: Values = {"": self}
         for prefix in OPTIONS:
             if prefix[:-1] in model.model_fields:
                 purpose = f"A setting of the {prefix.partition('_')[0]}'s own."
@@ -105,7 +107,7 @@ class Parser(argparse.ArgumentParser):
                 )
         defaults = model()
         for name, field in fields(model):
-            if name == "attack_kind":
+            if name in RECORDED:
                 continue
             section, _, leaf = name.rpartition(".")
             owner = getattr(defaults, section) if section else defaults
@@ -114,7 +116,7 @@ class Parser(argparse.ArgumentParser):
             is_choice = typing.get_origin(field.annotation) is typing.Literal
             choices = typing.get_args(field.annotation) if is_choice else ("X",)
             choices = (*BUILT_IN[name], "module:name") if name in PARTS else choices
-            several: dict[str, Any] = {"nargs": "+", "action": "extend"} if name == "attack" else {}
+            several: Values = {"nargs": "+", "action": "extend"} if name == "attack" else {}
             default = getattr(owner, leaf)
             groups[section].add_argument(
                 _flag(name),
@@ -124,7 +126,7 @@ class Parser(argparse.ArgumentParser):
                 help=field.description if default is None else f"{field.description} ({default})",
             )
 
-    def read(self, argv: Sequence[str] | None) -> dict[str, Any]:
+    def read(self, argv: Sequence[str] | None) -> Values:
         """The arguments that were typed, by name, after the early checks."""
         words = [_respell(word) for word in (sys.argv[1:] if argv is None else argv)]
         # argparse would take -1e3 for a flag, and hide the real fault.

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from jromance.loading.environments import with_former_options
 from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
 from jromance.methods.schedule import audit_stages
-from jromance.settings.presets import Values
 from jromance.settings.resolution import read_given, resolve
 from jromance.settings.schema import AuditSettings
 from jromance.settings.values import known_to, validate
@@ -27,11 +25,12 @@ from jromance.training.search_callback import SearchCallback
 from jromance.utils.devices import take_rows
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike
+from jromance.utils.types import Setting, TeamLike, Values
 from jromance_envs import HostedEnv
 
 
 def audit(
-    team: Any,
+    team: TeamLike,
     *,
     attacks: Attacks = (),
     defense: PathLike | bool = False,
@@ -42,7 +41,7 @@ def audit(
     checkpoint_seconds: float = 60,
     memory: float | None = None,
     quiet: bool = False,
-    **given: Any,
+    **given: Setting,
 ) -> Run:
     """Play the suite against each seed of `team`, and find the limits at which it breaks.
 
@@ -56,7 +55,7 @@ def audit(
 
 
 def plan_audit(
-    team: Any,
+    team: TeamLike,
     attacks: Attacks,
     given: Values,
     out: PathLike | None = None,

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import time
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +23,6 @@ from jromance.loading.defense import (
 from jromance.loading.environments import playing, require_games
 from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
-from jromance.settings.presets import Values
 from jromance.settings.schema import DefendSettings
 from jromance.settings.values import flatten, validate
 from jromance.storage import checkpoints, migrations
@@ -37,18 +35,18 @@ from jromance.utils.errors import DivergedError, InputError, Stopped
 from jromance.utils.keys import seed_keys
 from jromance.utils.paths import PathLike, write_whole
 from jromance.utils.signals import deferred_signals
-from jromance.utils.types import Row
+from jromance.utils.types import Row, Setting, TeamLike, Values
 from jromance_envs import HostedEnv
 from jromance_envs.contract import run_in
 
 
 def defend(
-    team: Any,
+    team: TeamLike,
     out: PathLike | None = None,
     *,
     checkpoint_seconds: float = 60,
     quiet: bool = False,
-    **given: Any,
+    **given: Setting,
 ) -> list[Row]:
     """Fit a defense for each seed of `team`, and save it in `out`, or else in the team's folder.
 

@@ -1,7 +1,6 @@
 """Playing a team under given attacks."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from jromance.attacks.planner import Planning
 from jromance.evaluation.evaluator import EPISODES, PLANNER_EPISODES, Evaluator
@@ -19,7 +18,7 @@ from jromance.storage.folder import Manifest, claim_folder
 from jromance.storage.identity import provenance
 from jromance.storage.results import Run, finish
 from jromance.utils.paths import PathLike
-from jromance.utils.types import Row
+from jromance.utils.types import Row, Setting, TeamLike
 
 
 class Rows(list[Row]):
@@ -31,11 +30,11 @@ class Rows(list[Row]):
 
 
 def evaluate(
-    team: Any,
+    team: TeamLike,
     attacks: Attacks = None,
     defense: PathLike | bool = False,
     out: PathLike | None = None,
-    **given: Any,
+    **given: Setting,
 ) -> Rows:
     """A row per attack and seed, from exactly `episodes` episodes each.
 

@@ -3,7 +3,6 @@
 import operator
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -17,9 +16,10 @@ from jromance.settings.values import flatten, validate
 from jromance.storage.pymarl.checkpoints import write_team
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, writing
+from jromance.utils.types import Setting
 
 
-def export(team: PathLike, out: PathLike | None = None, **given: Any) -> list[Path]:
+def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> list[Path]:
     """Write `out/seed-N` for each seed, and return those folders.
 
     `out` defaults to `pymarl` inside the team's folder. `given` may set `env`, `env_options`

@@ -21,11 +21,14 @@ from jromance.settings.values import flatten, validate
 from jromance.utils.devices import join_rows, take_rows
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, user_path, write_whole
+from jromance.utils.types import Setting, TeamLike
 
 MOST_TEAMS = 4
 
 
-def replay(*teams: Any, attack: Any = "none", out: PathLike | None = None, **given: Any) -> Path:
+def replay(
+    *teams: TeamLike, attack: Any = "none", out: PathLike | None = None, **given: Setting
+) -> Path:
     """Write a GIF of one test episode, with a panel for each team, and return its path.
 
     Teams and the attack are as in `evaluate`. `given` may set `seed`, `episode`, `budget`,

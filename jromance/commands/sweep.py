@@ -5,14 +5,12 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from jromance.loading.user_code import named
-from jromance.settings.presets import Values
 from jromance.settings.resolution import in_effect, read_given, usable
 from jromance.settings.schema import TrainSettings
 from jromance.settings.sweeps import SWEEPABLE
-from jromance.settings.values import flatten, validate
+from jromance.settings.values import OPTIONS, flatten, validate
 from jromance.storage.folder import MANIFEST, open_folder, require_same
 from jromance.storage.results import Run
 from jromance.training.cluster.scheduler import Cluster, Task
@@ -21,24 +19,25 @@ from jromance.training.launch import Options, launch
 from jromance.training.team_plan import plan_training
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, user_path
+from jromance.utils.types import Setting, Values
 
 MOST_RUNS = 4096
 
 
 @sparing_gpus()
 def sweep(
-    vary: Mapping[str, Any],
+    vary: Mapping[str, Setting],
     *,
     out: PathLike,
     cluster: str = "local",
     jobs: int | None = None,
-    slurm: Mapping[str, Any] | None = None,
+    slurm: Mapping[str, Setting] | None = None,
     config: PathLike | None = None,
     track: Sequence[str] = (),
     checkpoint_seconds: float = 60,
     memory: float | None = None,
     quiet: bool = False,
-    **given: Any,
+    **given: Setting,
 ) -> list[Run]:
     """Train a run under `out` for each combination in `vary`, such as {"budget": [4, 8]}.
 
@@ -103,12 +102,15 @@ def _points(vary: Values, config: PathLike | None, given: Values, root: Path) ->
     ]
     kept = [usable(TrainSettings, values) for values in wanted]
     unused = {name for values in wanted for name in values}.difference(*kept)
+    # Objects of one class differ only in the options that they bring.
+    options = sorted({name for values in wanted for name in values if name.startswith(OPTIONS)})
+    brought = [name for name in options if len({repr(one.get(name)) for one in wanted}) > 1]
     points: dict[Path, Values] = {}
     names: dict[Path, Values] = {}
     for values, own in zip(wanted, kept, strict=True):
         own |= {name: values[name] for name in unused & values.keys()}  # So that it is refused.
         read = flatten(validate(TrainSettings, own).model_dump())
-        varied = {name: read[name] for name in vary if name in own}
+        varied = {name: read[name] for name in (*vary, *brought) if name in own}
         folder = root / (
             ",".join(f"{name}={spelt(one)}" for name, one in varied.items()) or "default"
         )
@@ -118,7 +120,7 @@ def _points(vary: Values, config: PathLike | None, given: Values, root: Path) ->
     return points
 
 
-def spelt(value: Any) -> str:
+def spelt(value: Setting) -> str:
     """As part of a folder's name."""
     text = f"{value:.12g}" if isinstance(value, float) else str(value)
     return re.sub(r"[^\w.+-]+", "-", text).strip("-")[-80:]

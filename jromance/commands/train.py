@@ -1,7 +1,6 @@
 """Pre-training and hardening a team."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from jromance.settings.resolution import read_given
 from jromance.settings.schema import TrainSettings
@@ -9,6 +8,7 @@ from jromance.storage.results import Run
 from jromance.training.launch import Options, launch
 from jromance.training.team_plan import plan_training
 from jromance.utils.paths import PathLike
+from jromance.utils.types import Setting
 
 
 def train(
@@ -19,7 +19,7 @@ def train(
     checkpoint_seconds: float = 60,
     memory: float | None = None,
     quiet: bool = False,
-    **given: Any,
+    **given: Setting,
 ) -> Run:
     """Pre-train a team and harden it, or resume doing so in `out`.
 

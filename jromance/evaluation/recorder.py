@@ -1,6 +1,6 @@
 """Testing a team, and keeping a row for each seed and for each episode."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ class SeedResult(NamedTuple):
     """One seed under one attack."""
 
     row: Row
-    episodes: dict[str, Any]
+    episodes: Row
     """The columns of its part of `episodes.csv`."""
 
 
@@ -40,7 +40,7 @@ class ResultRecorder:
         """Every row ends with `facts`."""
         self.evaluator, self._facts = evaluator, facts or {}
         self.tables: dict[str, list[Row]] = {}
-        self._episodes: list[dict[str, Any]] = []
+        self._episodes: list[Row] = []
 
     def test(
         self,
@@ -109,7 +109,7 @@ class ResultRecorder:
         wins = float(scores.won.mean()) if self.evaluator.env.spec.can_win else None
         return wins, float(scores.returns.mean(dtype=float))
 
-    def _columns(self, scores: Scores) -> dict[str, Any]:
+    def _columns(self, scores: Scores) -> Row:
         return {
             "episode": list(range(len(scores.won))),
             "won": scores.won.astype(int).tolist() if self.evaluator.env.spec.can_win else None,

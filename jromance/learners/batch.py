@@ -9,6 +9,7 @@ from jax import Array
 from jromance.networks.agents import Agents
 from jromance.networks.policy import View
 from jromance.rollout import Outcomes, Windows
+from jromance.utils.errors import InputError
 from jromance.utils.types import Memory, Params
 
 
@@ -58,6 +59,11 @@ class Batch(NamedTuple):
     def mean(self, values: Array) -> Array:
         """The mean of `values` [steps, windows, ...] over the steps that are no resets."""
         is_step = self.outcomes.is_step
+        if values.shape[:2] != is_step.shape:
+            raise InputError(
+                f"batch.mean takes [steps, windows, ...], here {list(is_step.shape)}, and got "
+                f"{list(values.shape)}; drop the last frame with [:-1]"
+            )
         by_step = values.reshape(*is_step.shape, -1).mean(-1)
         return jnp.where(is_step, by_step, 0).sum() / jnp.maximum(is_step.sum(), 1)
 

@@ -24,7 +24,8 @@ class Returns:
     def targets(self, outcomes: Outcomes, values: Array, baselines: Array) -> Array:
         """G_t = r + discount * (V' + td_lambda * (G_{t+1} - baseline')).
 
-        There is a target for all frames but the last. With the values as baselines this is
+        All three are [steps + 1, ...], and gradients flow through them. There is a target for all
+        frames but the last. With the values as baselines this is
         TD(lambda); with the Q-values of the actions taken, it also corrects for acting
         off-policy. No trace crosses an episode's or a window's end.
         """

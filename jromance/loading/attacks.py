@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jromance.attacks.catalog import FIXED_ATTACKS
+from jromance.attacks.learning import LearningAttack
 from jromance.attacks.noise import MODES
 from jromance.attacks.planner import ObservationPlanner, Planner
 from jromance.attacks.wolfpack import Wolfpack
@@ -21,12 +22,12 @@ from jromance.methods.teaching import untrained_traitor
 from jromance.networks.team import Team
 from jromance.settings.kinds import Kind
 from jromance.settings.parts import method_spec
-from jromance.settings.presets import Values
 from jromance.settings.schema import as_list
 from jromance.utils.arrays import tree_digest
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError, UnplayableError, nearest, notify
 from jromance.utils.paths import as_text, is_import_name, user_path
+from jromance.utils.types import UserCode, Values
 from jromance_envs import Env
 
 PLANNERS = ("planner", "planner-any", "planner-obs")
@@ -65,6 +66,8 @@ class AttackFinder:
                 trained_against = opponent.trained_against or (
                     isinstance(attack, str) and attack in self.familiar
                 )
+                # One that learns is made anew for each test.
+                trained_against &= not isinstance(opponent.attack, LearningAttack)
                 opponent = opponent._replace(trained_against=trained_against)
                 opponents[f"{name} (observations)" if index else name] = opponent
         return opponents
@@ -102,7 +105,7 @@ class AttackFinder:
             "learned-traitor": Opponent(untrained_traitor(spec)),
         }
 
-    def _opponents(self, attack: Any) -> list[Opponent]:
+    def _opponents(self, attack: UserCode) -> list[Opponent]:
         if not isinstance(attack, str) or is_import_name(attack):
             found = user_code.load_attack(attack, self.env)
             return [Opponent(found, digest="" if is_built_in(found) else code_digest(found))]
@@ -166,7 +169,7 @@ def _by_name(attacks: Attacks) -> dict[str, Any]:
     return found
 
 
-def _tidied(attack: Any) -> Any:
+def _tidied(attack: UserCode) -> Any:
     """A folder whose name is taken, such as a run called "random", goes by ./random."""
     if isinstance(attack, str) and attack.lower() in NAMES:
         return attack.lower()

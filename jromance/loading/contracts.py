@@ -19,7 +19,7 @@ from jromance.networks.policy import NO_ACTION, Decision, Policy, View
 from jromance.networks.team import Team
 from jromance.rollout import Frame, Rollout, RolloutParams
 from jromance.utils.errors import InputError, UnplayableError
-from jromance.utils.types import Carry, Params
+from jromance.utils.types import Carry, Params, UserCode
 from jromance_envs import Env, HostedEnv
 from jromance_envs.checker import layout
 
@@ -82,7 +82,7 @@ def check_attack(env: Env, team: Team, opponent: Opponent) -> None:
         require(is_array(loss, jnp.floating, ()), "attack", "loss must give a float scalar")
 
 
-def require_hooks(thing: Any, base: type, what: str, *needed: str) -> None:
+def require_hooks(thing: UserCode, base: type, what: str, *needed: str) -> None:
     """Refuse a part that lacks a `needed` hook, or has one with other arguments than `base`'s."""
     for name, hook in inspect.getmembers(base, inspect.isfunction):
         if name.startswith("_"):
@@ -91,6 +91,9 @@ def require_hooks(thing: Any, base: type, what: str, *needed: str) -> None:
         form = f"{name}({', '.join(arguments)})"
         require(
             name not in needed or getattr(type(thing), name) is not hook, what, f"it needs {form}"
+        )
+        require(
+            callable(getattr(thing, name)), what, f"its attribute {name} hides a hook; rename it"
         )
         try:
             inspect.signature(getattr(thing, name)).bind(*arguments)

@@ -1,14 +1,13 @@
 """A defense's folder, and the team behind it."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from pydantic import BaseModel, ValidationError
 
 from jromance.defense.module import Defended, Defense
 from jromance.loading.team import LoadedTeam
-from jromance.settings.presets import Values
 from jromance.settings.schema import DefendSettings, EnvSettings
 from jromance.settings.values import flatten
 from jromance.storage import checkpoints, migrations
@@ -18,7 +17,7 @@ from jromance.utils import arrays
 from jromance.utils.errors import InputError, notify
 from jromance.utils.keys import seed_keys
 from jromance.utils.paths import PathLike, read_json, user_path
-from jromance.utils.types import Params, Row
+from jromance.utils.types import Params, Row, Values
 
 FOLDER, RECORD, WEIGHTS = "defense", "defense.json", "weights"
 
@@ -30,7 +29,7 @@ class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     team_digest: str
     settings: DefendSettings
-    env_spec: dict[str, Any] = {}
+    env_spec: Values = {}
     hosts: dict[str, str] = {}
     detection: list[Row]
 

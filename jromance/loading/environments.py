@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jromance.loading.options import read_options
-from jromance.settings.presets import Values
 from jromance.settings.values import ENV_OPTIONS
 from jromance.storage.identity import GameId
 from jromance.utils.errors import InputError, notify
+from jromance.utils.types import Values
 from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
 

@@ -14,9 +14,9 @@ from jromance.loading.saved import usual_limits
 from jromance.loading.user_code import instance, label
 from jromance.networks.team import PolicyTeam
 from jromance.settings.kinds import Kind
-from jromance.settings.presets import Values
 from jromance.storage.folder import Subject
 from jromance.utils.errors import InputError
+from jromance.utils.types import UserCode, Values
 from jromance_envs import Env
 
 
@@ -50,7 +50,7 @@ class ExternalTeam:
 
 @dataclass(frozen=True)
 class OwnPolicy(ExternalTeam):
-    thing: Any
+    thing: UserCode
     what: ClassVar[str] = "a policy"
 
     @property

@@ -14,7 +14,6 @@ from jromance.loading.external import ExternalTeam
 from jromance.loading.parts import make_learner
 from jromance.loading.saved import Saved
 from jromance.methods.base import AttackerSet
-from jromance.settings.presets import Values
 from jromance.settings.schema import TrainSettings
 from jromance.settings.values import validate
 from jromance.storage.folder import MANIFEST, RESULT, Subject
@@ -24,7 +23,7 @@ from jromance.storage.pymarl.reader import Tensors, read_tensors
 from jromance.utils.arrays import digest, tree_digest
 from jromance.utils.errors import InputError, notify
 from jromance.utils.paths import PathLike, as_text, is_import_name, user_path
-from jromance.utils.types import Params
+from jromance.utils.types import Params, Values
 from jromance_envs import Env
 
 

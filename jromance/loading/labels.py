@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from jromance.settings.presets import Values
 from jromance.settings.schema import as_list
-from jromance.settings.values import ENV_OPTIONS
-from jromance.storage.folder import Manifest, Subject
+from jromance.settings.values import ENV_OPTIONS, OPTIONS
+from jromance.storage.folder import LINEAGE, Manifest, Subject
 from jromance.storage.identity import GameId
 from jromance.utils.code_digest import CODE
+from jromance.utils.types import Values
 
 # Runs that differ only in these are seeds of one method.
 INCIDENTAL = ("seeds", "first_seed", "init", "log")
@@ -67,6 +67,10 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
         | ({"steps": one.steps} if one.steps is not None else {})
         for one in subjects
     ]
+    # What only some of them record was None for the rest.
+    optional = (*OPTIONS[1:], LINEAGE)
+    unset = dict.fromkeys(name for own in facts for name in own if name.startswith(optional))
+    facts = [own | {name: own.get(name) for name in unset} for own in facts]
     labels = _told_apart(names, list(zip(envs, names, strict=True)), facts)
 
     def separated(labels: list[str], suffix: Callable[[int], str]) -> list[str]:
@@ -98,14 +102,12 @@ def _trained_in(settings: Values) -> Values:
 
 def _method(subject: Subject, manifest: Manifest) -> str:
     settings = subject.settings
-    name = (
-        f"against {' and '.join(as_list(settings['attack']))}"
-        if "attack" in settings
-        else settings.get("method", subject.name)
-    )
+    name = settings.get("method", subject.name)
+    if "attack" in settings:
+        name = f"{name} against {' and '.join(as_list(settings['attack']))}".removeprefix("fixed ")
     if settings.get("harden.steps") == 0:
         name = "pre-trained"
-    added = (settings.get(part) for part in ("network", "regularizer"))
+    added = (settings.get(part) for part in ("learner", "network", "regularizer"))
     name = " + ".join([name, *(one for one in added if one and ":" in one)])
     return f"{name}, defended" if manifest.defense else name
 

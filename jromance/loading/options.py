@@ -1,15 +1,18 @@
 """A constructor's arguments, as settings."""
 
+import builtins
 import inspect
+import math
+import types
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from jromance.settings.kinds import ANY_CASE, Count, Number, Options
-from jromance.settings.presets import Values
 from jromance.settings.values import describe_problem
 from jromance.utils.errors import InputError, nearest
+from jromance.utils.types import Values
 
 LENIENT_TYPES: dict[Any, Any] = {
     **{int: Count, int | None: Count, float: Number, float | None: Number},
@@ -28,7 +31,7 @@ def read_options(
 
     Those that are `supplied` come from elsewhere. `owner` names it in errors.
     """
-    parameters = inspect.signature(factory, eval_str=True).parameters
+    parameters = inspect.signature(factory).parameters
     named = {
         name: one
         for name, one in parameters.items()
@@ -38,20 +41,21 @@ def read_options(
         name: parameter.default
         for name, parameter in named.items()
         if isinstance(parameter.default, bool | int | float | str)
+        and parameter.default not in (math.inf, -math.inf)
     }
     for setting, value in values.items():
         if (name := setting.removeprefix(f"{part}_options.")) == setting:
             continue
+        # Settings are in lower case.
+        name = next((one for one in named if name in (one, one.lower())), name)
         if name not in named:
             hint = f"did you mean {nearest(name, named)!r}?" if named else "it has none"
             raise InputError(f"{owner} has no option {name!r}; {hint}")
-        kind = named[name].annotation
-        if kind is inspect.Parameter.empty and name in options:  # Its default shows its type.
-            kind = type(named[name].default)
-        if get_origin(kind) is Literal:
-            kind = Annotated[kind, ANY_CASE]
+        kind = _kind(factory, named[name])
         try:
-            options[name] = TypeAdapter(LENIENT_TYPES.get(kind, kind)).validate_python(value)
+            options[name] = TypeAdapter(kind).validate_python(value)
+        except PydanticUserError:
+            raise InputError(f"{setting} is no plain value; name an instance that has it") from None
         except ValidationError as error:
             raise InputError(describe_problem(setting, error.errors()[0])) from None
     for name, parameter in named.items():
@@ -60,3 +64,20 @@ def read_options(
                 f"{owner} needs the option {name!r}: give --{part}-option {name}=VALUE"
             )
     return options
+
+
+def _kind(factory: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """An argument's type, as lenient as a setting's. With no annotation, its default shows it."""
+    kind = parameter.annotation
+    if isinstance(kind, str):  # Another annotation may name what only a type checker imports.
+        scope = vars(inspect.getmodule(factory) or builtins)
+        holder = types.SimpleNamespace(__annotations__={"kind": kind})
+        try:
+            kind = get_type_hints(holder, scope, include_extras=True)["kind"]
+        except NameError:
+            kind = Any
+    if kind is parameter.empty and isinstance(parameter.default, bool | int | float | str):
+        kind = type(parameter.default)
+    return (
+        Annotated[kind, ANY_CASE] if get_origin(kind) is Literal else LENIENT_TYPES.get(kind, kind)
+    )

@@ -13,15 +13,22 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack
+from jromance.evaluation.evaluator import Opponent
 from jromance.learners.base import Clock, Learner, Regularizer, with_setup
 from jromance.learners.batch import Batch
-from jromance.loading.contracts import is_array, require, require_hooks
+from jromance.loading.contracts import check_attack, is_array, require, require_hooks
 from jromance.methods.base import AttackerSet, Method, Turn
+from jromance.methods.composition import Extension, Mixture
 from jromance.methods.stage import Stage
 from jromance.networks.agents import Agents
 from jromance.networks.base import Network
+from jromance.storage.metrics import COLUMNS
 from jromance.utils.types import Params, PyTree, State
 from jromance_envs.checker import layout
+
+TAKEN = {"seed", "stage", "steps", "episodes", "rewards", "finite", "lost_episodes"}
+TAKEN |= {name for name in COLUMNS if name.endswith(("win_rate", "return"))}
+"""What a run itself logs, and so no part's metric may be called."""
 
 
 def check_network(learner: Learner) -> None:
@@ -50,8 +57,13 @@ def check_learner(learner: Learner) -> None:
     learns = kind.loss is not Learner.loss or kind.update is not Learner.update
     require(learns, "learner", "it defines neither loss nor update")
     fields = {one.name for one in dataclasses.fields(learner)}
-    is_plain = inspect.signature(kind).parameters.keys() == fields
-    require(is_plain, "learner", "it must be a frozen dataclass, with no __init__ of its own")
+    declared = {
+        name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint)
+    }
+    is_plain = declared <= fields == inspect.signature(kind).parameters.keys()
+    require(
+        is_plain, "learner", "for options, make it a frozen dataclass with no __init__ of its own"
+    )
 
     def trace() -> None:
         params = learner.init_params(_key())
@@ -67,6 +79,13 @@ def check_stage(stage: Stage) -> None:
     method, learner = stage.method, stage.learner
     assert isinstance(learner, Learner)
     check_method(method, stage.settings.envs)
+
+    def attackers() -> Params:
+        turn = stage.turn(learner.init_params(_key()), jnp.int32(0), jnp.int32(0))
+        return method.attackers(method.init(_key()), turn.clock)
+
+    if hasattr(method.attack, "init_params") or jax.eval_shape(attackers) is None:
+        check_attack(stage.env, learner, Opponent(method.attack))
 
     def trace() -> None:
         params, zero = learner.init_params(_key()), jnp.int32(0)
@@ -87,6 +106,17 @@ def check_method(method: Method, envs: int) -> None:
     require_hooks(method, Method, "method")
     form = f"{method.size} attackers cannot share {envs} games equally; change harden.envs"
     require(envs % method.size == 0, "method", form)
+    if isinstance(method, Extension):
+        is_kept = (
+            method.attack is method.base.attack and type(method).attackers is Extension.attackers
+        )
+        require(is_kept, "method", "an Extension keeps its base's attack and attackers")
+        check_method(method.base, envs)
+    if isinstance(method, Mixture):
+        is_whole = sum(method.envs) == envs and len(method.envs) == len(method.methods)
+        require(is_whole, "method", f"a Mixture must share out all {envs} games among its methods")
+        for one, share in zip(method.methods, method.envs, strict=True):
+            check_method(one, share)
 
 
 def _trace_method(method: Method, team: Params, turn: Turn) -> Any:
@@ -94,10 +124,12 @@ def _trace_method(method: Method, team: Params, turn: Turn) -> Any:
     _require_alike(state, method.select(state, key, clock.progress), "method", "init and select")
     rows = {jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(method.attackers(state, clock))}
     require(rows <= {(method.size,)}, "method", f"attackers must give {method.size} rows")
+    form = "its attack has params, so it needs saved_attackers or tested_attackers for the tests"
+    require(not rows or method.tested_attackers(state) is not None, "method", form)
     limits = method.limits(state, turn.sides.budget, jnp.float32(turn.sides.radius))
     limits = _pair(limits, "method", "limits", "(budget, radius)")
     require(not any(map(jnp.shape, limits)), "method", "limits must give two scalars")
-    windows = method.collect(state, method.start(state, turn, key), turn, key)[1]
+    windows = method.play_turn(state, method.start_games(state, turn, key), turn, key)[1]
     _require_step(state, method.update(state, windows, key, clock), "method", "update")
     _require_step(state, method.conclude(state, team, key, clock.progress), "method", "conclude")
     if (saved := method.saved_attackers(state)) is not None:
@@ -136,14 +168,7 @@ def _require_step(state: State, result: Any, what: str, hook: str) -> None:
     require(are_scalars, what, f"the metrics of {hook} must be a dictionary of scalars")
     for name in metrics:
         is_plain = bool(re.fullmatch(r"[a-z][a-z0-9_]*", str(name)))
-        is_free = is_plain and name not in (
-            "seed",
-            "stage",
-            "steps",
-            "episodes",
-            "rewards",
-            "finite",
-        )
+        is_free = is_plain and name not in TAKEN
         require(
             is_free, what, f"a metric cannot be called {name!r}; choose another lower-case name"
         )

@@ -11,9 +11,10 @@ from jromance.loading.user_code import imported
 from jromance.methods.base import Method, MethodSetup
 from jromance.networks.base import Network
 from jromance.settings.kinds import Options
-from jromance.settings.parts import BUILT_IN, NETWORKS, PARTS, in_section, learner_spec
+from jromance.settings.parts import BUILT_IN, LEARNERS, NETWORKS, PARTS, in_section, learner_spec
 from jromance.settings.schema import TrainSettings
 from jromance.utils.errors import InputError
+from jromance.utils.types import UserCode
 from jromance_envs import EnvSpec
 
 BASES: dict[str, type] = {
@@ -29,7 +30,7 @@ SUPPLIED = ("spec", "settings", "setup")
 class Part(NamedTuple):
     """A class and its options, or an object that is already made."""
 
-    thing: Any
+    thing: UserCode
     options: Options
 
     def make(self, **supplied: Any) -> Any:
@@ -68,6 +69,12 @@ def is_ours(part: str, settings: TrainSettings) -> bool:
 def users_parts(settings: TrainSettings) -> dict[str, Part]:
     """Those of a run's parts that are not built in."""
     return {part: load_part(part, settings) for part in PARTS if not is_ours(part, settings)}
+
+
+def built_in_base(learner: type) -> str | None:
+    """The name of the built-in learner that a user's extends, if any."""
+    classes = {pkgutil.resolve_name(spec.build): name for name, spec in LEARNERS.items()}
+    return next((classes[one] for one in getattr(learner, "__mro__", ()) if one in classes), None)
 
 
 def make_learner(spec: EnvSpec, settings: TrainSettings, is_regularized: bool = False) -> Learner:

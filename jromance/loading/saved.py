@@ -10,17 +10,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from jromance.attacks.base import NO_ATTACK
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.learned import feature_size
 from jromance.evaluation.evaluator import Limits, Opponent
 from jromance.learners.base import Learner
 from jromance.loading.environments import MadeEnv, make_env
 from jromance.loading.parts import is_ours, load_part, make_learner, method_maker
-from jromance.loading.user_code import load_attack, refuse_code_in
+from jromance.loading.user_code import load_attack
 from jromance.methods.base import AttackerSet, Method, MethodSetup
 from jromance.settings.kinds import Kind
 from jromance.settings.parts import method_spec
-from jromance.settings.presets import Values
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance.settings.values import ENV_OPTIONS, validate
@@ -36,8 +36,8 @@ from jromance.utils.arrays import (
 )
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError, notify
-from jromance.utils.paths import PathLike, as_text, user_path
-from jromance.utils.types import Params
+from jromance.utils.paths import PathLike, as_text, is_import_name, refuse_code_in, user_path
+from jromance.utils.types import Params, Values
 from jromance_envs import Env
 
 SIZES = ("num_agents", "num_actions", "observation_size", "state_size")
@@ -129,7 +129,8 @@ class Saved:
         """How results describe its team."""
         manifest = self.folder.manifest
         facts = {"trained on version": manifest.env_spec["version"]} | manifest.hosts
-        facts |= manifest.attack_ids | manifest.part_ids
+        facts |= manifest.attack_ids | manifest.lineage
+        facts |= {f"{part} code": digest for part, digest in manifest.part_ids.items()}
         return Subject(
             name=as_text(self.path.resolve().name),
             settings=self.values,
@@ -243,7 +244,11 @@ class Saved:
         self._vet("method", settings)
         for name in settings.attacks:
             refuse_code_in(self.path, "attack", name)
-        attacks = [(load_attack(name, env), None) for name in settings.attacks]
+        # Only a user's attack that learns can have been saved, so the others are left blank.
+        attacks = [
+            (load_attack(name, env) if is_import_name(name) else NO_ATTACK, None)
+            for name in settings.attacks
+        ]
         setup = MethodSetup(env, self.team(env)[0], settings, settings.harden, scale, attacks)
         return method_maker(settings)(setup)
 

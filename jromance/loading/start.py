@@ -7,14 +7,13 @@ import numpy as np
 
 from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
-from jromance.settings.presets import Values
 from jromance.settings.schema import TrainSettings
 from jromance.settings.values import flatten
 from jromance.storage import checkpoints
-from jromance.storage.folder import MANIFEST, open_folder
+from jromance.storage.folder import LINEAGE, MANIFEST, open_folder
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, user_path
-from jromance.utils.types import Params
+from jromance.utils.types import Params, Values
 
 NETWORK_SETTINGS = (
     *("learner", "team.hidden_size", "team.mixer_size"),
@@ -54,6 +53,17 @@ class Start:
             for name, value in self.saved.values.items()
             if name in names or name.startswith(options)
         }
+
+    @property
+    def lineage(self) -> Values:
+        """How its team was hardened or regularized, which keeps its heirs apart in a report."""
+        if not isinstance(self.saved, Saved):
+            return {}
+        values, earlier = self.saved.values, self.saved.folder.manifest.lineage
+        names = ("method", "attack") * bool(values["harden.steps"])
+        names += ("regularizer", "regularizer_weight") * (values["regularizer"] != "none")
+        own = earlier | {name: values[name] for name in names if name in values}
+        return {LINEAGE + name: value for name, value in own.items()}
 
     def extra_steps(self, seeds: list[int]) -> dict[int, int]:
         """Those behind each seed's team, as far as they were counted."""

@@ -17,14 +17,13 @@ from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
 from jromance.networks.team import Team
 from jromance.settings.kinds import Kind
-from jromance.settings.presets import Values
 from jromance.settings.schema import AttackedSettings
 from jromance.settings.values import replaced
 from jromance.storage.folder import Subject
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError
 from jromance.utils.paths import is_import_name, user_path
-from jromance.utils.types import Params
+from jromance.utils.types import Params, TeamLike, Values
 from jromance_envs import Env
 
 LIMITS: dict[Kind, tuple[str, ...]] = {
@@ -43,7 +42,7 @@ class LoadedTeam:
     """A row per seed."""
 
     @classmethod
-    def load(cls, team: Any, given: Values) -> "LoadedTeam":
+    def load(cls, team: TeamLike, given: Values) -> "LoadedTeam":
         """Load a run, a PyMARL checkpoint or a policy, into its game or the one in `given`."""
         is_path = isinstance(team, os.PathLike) or (
             isinstance(team, str) and not is_import_name(team)

@@ -5,19 +5,18 @@ import inspect
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from jromance.attacks.base import Attack
 from jromance.settings.parts import PARTS, in_section
-from jromance.settings.presets import Values
 from jromance.utils.errors import InputError
+from jromance.utils.types import UserCode, Values
 from jromance_envs import Env, EnvError, catalog
 
 PLAIN = bool | int | float | str
 
 
-def label(thing: Any) -> str:
+def label(thing: UserCode) -> str:
     """Such as `Ambush(start=3)`."""
     if isinstance(thing, str | type):
         return thing if isinstance(thing, str) else thing.__name__
@@ -29,7 +28,7 @@ def label(thing: Any) -> str:
     return type(thing).__name__ + (f"({', '.join(plain)})" if plain else "")
 
 
-def load_attack(thing: Any, env: Env) -> Attack:
+def load_attack(thing: UserCode, env: Env) -> Attack:
     """A user's attack, from its class, its name or itself."""
     attack = instance(thing, "attack", ("perturb_actions", "perturb_observations"), env)
     if not isinstance(attack, Attack):
@@ -58,22 +57,6 @@ def named(given: Values) -> Values:
     return values
 
 
-def refuse_code_in(folder: Path, what: str, name: str) -> None:
-    """A run folder may come from anyone: never import a module that lies in it."""
-    module, is_custom, _ = name.partition(":")
-    for root in sys.path if is_custom else ():
-        path = Path(root)
-        for part in module.split("."):
-            path /= part
-            is_inside = path.resolve().is_relative_to(folder.resolve())
-            if is_inside and any(path.parent.glob(f"{part}*")):
-                advice = "name it yourself with --env" if what == "environment" else "move it out"
-                raise InputError(
-                    f"{folder} names {'an' if what[0] in 'ae' else 'a'} {what}, {name}, whose code "
-                    f"lies in that folder; if you trust it, {advice}"
-                )
-
-
 def imported(name: str, what: str, methods: Sequence[str]) -> Any:
     """The class or object at `package.module:name`, which must have `methods`."""
     try:
@@ -82,14 +65,14 @@ def imported(name: str, what: str, methods: Sequence[str]) -> Any:
         raise InputError(str(error)) from error
 
 
-def _attack_name(thing: Any) -> str:
+def _attack_name(thing: UserCode) -> str:
     if isinstance(thing, str | os.PathLike):
         return os.fspath(thing)
     is_plain = not isinstance(thing, type) and _options(thing) == {}
     return _name(type(thing) if is_plain else thing, "attack")
 
 
-def _options(thing: Any) -> Values | None:
+def _options(thing: UserCode) -> Values | None:
     """The arguments that would make `thing` again, if a settings file can hold them."""
     if not dataclasses.is_dataclass(thing):
         return None if getattr(thing, "__dict__", True) else {}
@@ -102,7 +85,7 @@ def _options(thing: Any) -> Values | None:
     return values if is_plain else None
 
 
-def _name(thing: Any, what: str) -> str:
+def _name(thing: UserCode, what: str) -> str:
     first = [getattr(thing, "__module__", "__main__"), "__main__"]
     for module in [*first, *sys.modules]:
         for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
@@ -114,7 +97,7 @@ def _name(thing: Any, what: str) -> str:
     )
 
 
-def instance(thing: Any, what: str, methods: tuple[str, ...], env: Env) -> Any:
+def instance(thing: UserCode, what: str, methods: tuple[str, ...], env: Env) -> Any:
     """A class is made with no arguments, or with the environment's `spec` if it asks for that."""
     if isinstance(thing, str):
         thing = imported(thing, what, methods)

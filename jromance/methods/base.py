@@ -16,6 +16,7 @@ from jromance.networks.team import Team
 from jromance.rollout import Ball, Rollout, RolloutParams, Windows
 from jromance.settings.kinds import Kind
 from jromance.settings.parts import METHODS
+from jromance.settings.resolution import attacker_breaches
 from jromance.settings.schema import RunSettings
 from jromance.settings.stages import HardenSettings, SearchSettings
 from jromance.utils.errors import InputError
@@ -55,6 +56,9 @@ class MethodSetup:
         """The built-in method of that name."""
         if name not in METHODS:
             raise InputError(f"{name!r} is no built-in method; there are {', '.join(METHODS)}")
+        section = "harden" if isinstance(self.stage, HardenSettings) else "search"
+        for breach in attacker_breaches(self.settings, name, section, self.stage):
+            raise InputError(breach)
         return pkgutil.resolve_name(METHODS[name].build)(self)
 
     def returns(self, td_lambda: float) -> Returns:
@@ -86,7 +90,7 @@ class Method:
     """
 
     attack: Attack
-    """What plays in the team's games."""
+    """The instance that plays in the team's games."""
 
     @property
     def size(self) -> int:
@@ -98,7 +102,7 @@ class Method:
         return None
 
     def select(self, state: State, key: Array, progress: Array) -> State:
-        """Open a generation. `progress` runs from 0 to 1 over the stage."""
+        """Open a generation. `progress` is the share of the stage's generations before this one."""
         return state
 
     def attackers(self, state: State, clock: Clock) -> Params:
@@ -112,7 +116,7 @@ class Method:
     def update(
         self, state: State, windows: Windows, key: Array, clock: Clock
     ) -> tuple[State, Metrics]:
-        """Learn from a turn's games. Its scalars are logged as their sum per attackers' turn."""
+        """Learn from a turn's games. Its scalars are logged as means over the attackers' turns."""
         return state, {}
 
     def conclude(
@@ -158,12 +162,12 @@ class Method:
         """What it attacks: actions, observations or both."""
         return self.attack.kinds
 
-    def start(self, state: State, turn: Turn, key: Array) -> State:
+    def start_games(self, state: State, turn: Turn, key: Array) -> State:
         """New games for the stage. Few methods override this."""
         rollout, sides = self._joined(state, turn)
         return rollout.start_many(sides, key, (self.size, turn.envs // self.size))
 
-    def collect(self, state: State, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
+    def play_turn(self, state: State, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
         """The games after a turn, and its windows. Few methods override this."""
         rollout, sides = self._joined(state, turn)
         return rollout.collect(sides, games, key, turn.window)

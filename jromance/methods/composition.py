@@ -55,11 +55,11 @@ class Extension(Method):
         base, metrics = self.base.conclude(state.base, team, key, progress)
         return state._replace(base=base), metrics
 
-    def start(self, state: Extended, turn: Turn, key: Array) -> State:
-        return self.base.start(state.base, self._limited(state, turn), key)
+    def start_games(self, state: Extended, turn: Turn, key: Array) -> State:
+        return self.base.start_games(state.base, self._limited(state, turn), key)
 
-    def collect(self, state: Extended, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
-        return self.base.collect(state.base, games, self._limited(state, turn), key)
+    def play_turn(self, state: Extended, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
+        return self.base.play_turn(state.base, games, self._limited(state, turn), key)
 
     def attackers(self, state: Extended, clock: Clock) -> Params:
         return self.base.attackers(state.base, clock)
@@ -98,12 +98,15 @@ class Extension(Method):
 class Mixture(Method):
     """Methods that each have some of the games. Its state, games and windows are tuples.
 
-    A switch on the attack of each game would run them all, since the games are under vmap. Log
-    points test the first method's attack, and no attackers are saved.
+    A switch on the attack of each game would run them all, since the games are under vmap.
+    `envs` are their shares. Log points test one method's attack, and its attackers alone are saved:
+    the first that saves any, or else the first.
     """
 
     def __init__(self, methods: Sequence[Method], envs: Sequence[int]) -> None:
-        self.methods, self.envs, self.attack = methods, envs, methods[0].attack
+        saves = [type(one).saved_attackers is not Method.saved_attackers for one in methods]
+        self.methods, self.envs, self._lead = methods, envs, saves.index(max(saves))
+        self.attack = methods[self._lead].attack
 
     def init(self, key: Array) -> State:
         return tuple(one.init(key) for one, key in self._each(self._keys(key)))
@@ -111,13 +114,13 @@ class Mixture(Method):
     def select(self, state: State, key: Array, progress: Array) -> State:
         return tuple(one.select(*own, progress) for one, *own in self._each(state, self._keys(key)))
 
-    def start(self, state: State, turn: Turn, key: Array) -> State:
-        parts = self._each(state, self._turns(turn), self._keys(key))
-        return tuple(one.start(*own) for one, *own in parts)
+    def start_games(self, state: State, turn: Turn, key: Array) -> State:
+        parts = self._each(state, self._turns(state, turn), self._keys(key))
+        return tuple(one.start_games(*own) for one, *own in parts)
 
-    def collect(self, state: State, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
-        parts = self._each(state, games, self._turns(turn), self._keys(key))
-        games, windows = zip(*(one.collect(*own) for one, *own in parts), strict=True)
+    def play_turn(self, state: State, games: State, turn: Turn, key: Array) -> tuple[State, Any]:
+        parts = self._each(state, games, self._turns(state, turn), self._keys(key))
+        games, windows = zip(*(one.play_turn(*own) for one, *own in parts), strict=True)
         return games, windows
 
     def update(self, state: State, windows: Any, key: Array, clock: Clock) -> tuple[State, Metrics]:
@@ -130,12 +133,18 @@ class Mixture(Method):
         parts = self._each(state, self._keys(key))
         return _gathered([one.conclude(own, team, key, progress) for one, own, key in parts])
 
+    def saved_attackers(self, state: State) -> AttackerSet | None:
+        return self.methods[self._lead].saved_attackers(state[self._lead])
+
     def tested_attackers(self, state: State) -> AttackerSet | None:
-        return self.methods[0].tested_attackers(state[0])
+        return self.methods[self._lead].tested_attackers(state[self._lead])
+
+    def attackers(self, state: State, clock: Clock) -> Params:
+        return None  # Each method puts in its own.
 
     @property
     def test_attack(self) -> Attack:
-        return self.methods[0].test_attack
+        return self.methods[self._lead].test_attack
 
     @property
     def uses_return_scale(self) -> bool:
@@ -151,8 +160,8 @@ class Mixture(Method):
     def _keys(self, key: Array) -> Array:
         return jax.random.split(key, len(self.methods))
 
-    def _turns(self, turn: Turn) -> list[Turn]:
-        return [turn._replace(envs=envs) for envs in self.envs]
+    def _turns(self, state: State, turn: Turn) -> list[Turn]:
+        return [self._limited(state, turn)._replace(envs=envs) for envs in self.envs]
 
 
 def _gathered(results: list[tuple[State, Metrics]]) -> tuple[State, Metrics]:

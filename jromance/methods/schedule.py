@@ -10,9 +10,9 @@ from jromance.methods.stage import Stage
 from jromance.networks.team import Team
 from jromance.rollout import Ball
 from jromance.settings.kinds import Kind
-from jromance.settings.presets import Values
 from jromance.settings.schema import AuditSettings
 from jromance.settings.values import replaced
+from jromance.utils.types import Values
 from jromance_envs import Env
 
 RETURN_SCALE = "return_scale"

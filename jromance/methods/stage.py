@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import NO_ATTACK
@@ -76,8 +77,10 @@ class Stage:
         """The state before the first generation, for a team with these params."""
         method_key, games_key = jax.random.split(key)
         method, turn = self.method.init(method_key), self.turn(params, jnp.int32(0), jnp.int32(0))
-        games = self.method.start(method, turn, games_key)
-        example = jax.eval_shape(lambda: Batch.of(self.method.collect(method, games, turn, key)[1]))
+        games = self.method.start_games(method, turn, games_key)
+        example = jax.eval_shape(
+            lambda: Batch.of(self.method.play_turn(method, games, turn, key)[1])
+        )
         return StageState(self.learner.init(params, example), method, games, params)
 
     def generation(self, state: StageState, key: Array, index: Array) -> tuple[StageState, Metrics]:
@@ -90,7 +93,7 @@ class Stage:
                 jax.random.fold_in(turns_key, number), 3
             )
             turn = self.turn(self.learner.params(state.coach), index, number)
-            games, windows = self.method.collect(state.method, state.games, turn, play_key)
+            games, windows = self.method.play_turn(state.method, state.games, turn, play_key)
             method, method_metrics = self.method.update(
                 state.method, windows, method_key, turn.clock
             )
@@ -106,8 +109,9 @@ class Stage:
         state, by_turn = jax.lax.scan(play_turn, state, jnp.arange(self.turns))
         params = self.learner.params(state.coach)
         method, metrics = self.method.conclude(state.method, params, conclude_key, progress)
-        for sums, turns in zip(by_turn, (self.attacker_turns, self.team_turns), strict=False):
-            metrics |= {name: values.sum() / turns for name, values in sums.items()}
+        own_turns = np.s_[: self.attacker_turns], np.s_[self.attacker_turns :]
+        for logs, turns in zip(by_turn, own_turns, strict=False):
+            metrics |= {name: values[turns].mean() for name, values in logs.items()}
         metrics |= {name: values.sum() for name, values in by_turn[-1].items()}
         metrics.setdefault("extra_steps", jnp.int32(0))
         return state._replace(method=method), metrics

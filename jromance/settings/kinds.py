@@ -1,18 +1,27 @@
 """The kinds of value that a setting can take, with their limits."""
 
 import contextlib
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from jromance.utils.types import Setting
 
-def _as_number(value: Any) -> Any:
+
+def _as_number(value: Setting) -> Any:
     """Let `1e6` be a count, and keep `true` from being 1."""
     if isinstance(value, bool):
         raise ValueError("Input should be a number")
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             return float(value)
+    return value
+
+
+def _as_plain(value: Setting) -> Any:
+    if not isinstance(value, bool | int | float | str) or value in (math.inf, -math.inf):
+        raise ValueError("Input should be a finite number, a word, true or false")
     return value
 
 
@@ -35,7 +44,7 @@ Radius = Annotated[Number, Field(ge=0, le=10**6)]
 Episodes = Annotated[Count, Field(ge=1, le=10**7)]
 Optimizer = Annotated[Literal["adam", "rmsprop"], ANY_CASE]
 Kind = Literal["actions", "observations"]
-Options = dict[str, bool | int | float | str]
+Options = dict[str, Annotated[bool | int | float | str, BeforeValidator(_as_plain)]]
 """The arguments of an environment's constructor, or of another part's."""
 
 

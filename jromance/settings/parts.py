@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BeforeValidator
 
 from jromance.settings.kinds import Kind
 from jromance.utils.errors import nearest
+from jromance.utils.types import Setting, Values
 
 PARTS = ("network", "regularizer", "learner", "method")
 """The settings that name a part of a run."""
@@ -35,16 +36,16 @@ class LearnerSpec(NamedTuple):
     """The import name of its class."""
     unused: tuple[str, ...] = ()
     """The settings and sections that it ignores."""
-    defaults: dict[str, Any] = {}  # noqa: RUF012
+    defaults: Values = {}  # noqa: RUF012
     """Where it departs from the defaults in `schema`."""
 
 
-def in_section(section: str, **values: Any) -> dict[str, Any]:
+def in_section(section: str, **values: Setting) -> Values:
     """`values` by their dotted names in `section`."""
     return {f"{section}.{name}": value for name, value in values.items()}
 
 
-def in_both_stages(**values: Any) -> dict[str, Any]:
+def in_both_stages(**values: Setting) -> Values:
     """`values` by their dotted names in pre-training and in hardening."""
     return in_section("pretrain", **values) | in_section("harden", **values)
 
@@ -134,7 +135,7 @@ def learner_spec(name: str) -> LearnerSpec:
 def named_as(part: str) -> BeforeValidator:
     """A validator that takes a built-in choice in any letter case, or an import name."""
 
-    def read(value: Any) -> str:
+    def read(value: Setting) -> str:
         text, choices = str(value).strip(), BUILT_IN[part]
         if re.fullmatch(r"[\w.]+:\w+", text):
             return text

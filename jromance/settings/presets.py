@@ -1,12 +1,8 @@
 """How each environment and preset departs from the defaults in `schema`."""
 
-from typing import Any
-
 from jromance.settings.parts import in_both_stages, in_section, learner_spec
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
-
-Values = dict[str, Any]
-"""Settings by dotted name, such as {"harden.steps": 1e6}."""
+from jromance.utils.types import Values
 
 PAPER_BUDGETS = {"3m": 4, "8m": 5, "1c3s5z": 6}  # The paper's other maps have the default, 8.
 
@@ -120,7 +116,8 @@ def preset_values(chosen: RunSettings) -> Values:
             values |= PAPER_WALL | ({"budget": 21} if map_name == "2s3z" else {})
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
-    values |= learner_spec(chosen.learner).defaults if isinstance(chosen, TrainSettings) else {}
+    if isinstance(chosen, TrainSettings):
+        values |= learner_spec(chosen.learner_base or chosen.learner).defaults
     values |= REAL_GAME if family == "smac" and not getattr(chosen, "in_simulator", False) else {}
     values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
     if "observations" in chosen.methods:

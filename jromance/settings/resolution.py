@@ -1,7 +1,7 @@
 """Layering presets under users' values, and the rules that span several settings."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jromance.settings.parts import (
     BUILT_IN,
@@ -11,12 +11,13 @@ from jromance.settings.parts import (
     METHODS,
     PARTS,
 )
-from jromance.settings.presets import Values, preset_values
-from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
+from jromance.settings.presets import preset_values
+from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings, as_list
 from jromance.settings.stages import HardenSettings, SearchSettings
 from jromance.settings.values import fields, flatten, known_to, read_toml, validate
 from jromance.utils.errors import InputError
-from jromance.utils.paths import PathLike
+from jromance.utils.paths import PathLike, refuse_code_in, user_path
+from jromance.utils.types import Setting, Values
 
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
@@ -28,6 +29,7 @@ CHOICES = (
     "preset",
     "method",
     "learner",
+    "learner_base",
     "network",
     "regularizer",
     "generator",
@@ -85,10 +87,14 @@ UNUSED_BY_GENERATOR = {
 
 
 def read_given(
-    model: type[RunSettings], config: PathLike | None, overrides: Mapping[str, Any]
+    model: type[RunSettings], config: PathLike | None, overrides: Mapping[str, Setting]
 ) -> Values:
     """A settings file's values, under those given directly."""
     from_file, direct = flatten(read_toml(config)) if config is not None else {}, flatten(overrides)
+    if config is not None and ((folder := user_path(config).parent) / "run.json").exists():
+        for name in from_file.keys() & {"env", "attack", "log.attack", *PARTS} - direct.keys():
+            for one in as_list(from_file[name]) if isinstance(from_file[name], str | list) else ():
+                refuse_code_in(folder, "environment" if name == "env" else name, str(one))
     if direct and _is_complete(model, from_file):
         # A run's own file spells out every default. Only its departures were anyone's choice;
         # the rest must be free to follow another preset, environment, method or learner.
@@ -179,7 +185,7 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
         if settings.preset == "quick" and section in LEARNING_SECTIONS:
             return "in a quick audit, which trains no attackers"
         return _why_unused_by(settings, name, kind=UNUSED_BY_KIND, generator=UNUSED_BY_GENERATOR)
-    if name == "attack" and settings.method != "fixed":
+    if name == "attack" and settings.method in METHODS.keys() - {"fixed"}:
         return f"with method {settings.method}; remove it, or choose fixed"
     part = "regularizer" if name == "regularizer_weight" else section.removesuffix("_options")
     if part != name and part in PARTS and (choice := getattr(settings, part)) in BUILT_IN[part]:
@@ -194,11 +200,12 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
     return _why_unused_by(settings, name, method=UNUSED_BY_METHOD, learner=UNUSED_BY_LEARNER)
 
 
-def _why_unused_by(settings: RunSettings, name: str, **tables: Mapping[str, Any]) -> str | None:
+def _why_unused_by(settings: RunSettings, name: str, **tables: Mapping[str, Setting]) -> str | None:
     section = name.partition(".")[0]
     for kind, table in tables.items():
         users = [choice for choice, unused in table.items() if not {name, section} & set(unused)]
-        if (choice := getattr(settings, kind)) in table.keys() - users:
+        choice = getattr(settings, f"{kind}_base", None) or getattr(settings, kind)
+        if choice in table.keys() - users:
             return f"with {kind} {choice}; remove it, or choose {' or '.join(users)}"
     return None
 
@@ -207,7 +214,7 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
     if isinstance(settings, AuditSettings):
         for kind, method in settings.methods.items():
             name = "search" if kind == "actions" else "obs_search"
-            yield from _attacker_breaches(settings, method, name, settings.search_for(kind))
+            yield from attacker_breaches(settings, method, name, settings.search_for(kind))
     elif isinstance(settings, TrainSettings):
         if settings.method == "fixed" and not settings.attacks:
             yield "method fixed needs the attack to train against: give --attack"
@@ -216,7 +223,9 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
                 settings, f"{name}.replay_windows"
             ):
                 yield f"{name}.replay_windows must hold a turn: at least {name}.envs, {stage.envs}"
-            splits = settings.learner in LEARNERS and not _why_unused(settings, "ppo.minibatches")
+            splits = (settings.learner_base or settings.learner) in LEARNERS and not _why_unused(
+                settings, "ppo.minibatches"
+            )
             if splits and stage.steps and stage.envs % settings.ppo.minibatches:
                 yield f"ppo.minibatches must divide {name}.envs, {stage.envs}"
         if len(settings.attacks) > settings.harden.envs:
@@ -226,12 +235,14 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
                 yield f"harden.steps is 0, so {settings.method} would never run; use method vanilla"
             if settings.init is not None or settings.pretrain.steps == 0:
                 yield "harden.steps is 0 and there is no pre-training, so nothing would be trained"
-        yield from _attacker_breaches(settings, settings.method, "harden", settings.harden)
+        yield from attacker_breaches(settings, settings.method, "harden", settings.harden)
 
 
-def _attacker_breaches(
+def attacker_breaches(
     settings: RunSettings, method: str, name: str, stage: HardenSettings | SearchSettings
 ) -> Iterator[str]:
+    """Why the attackers of a built-in method do not fit the stage of that `name`."""
+
     def uses(setting: str) -> bool:
         return method in METHODS and setting not in METHODS[method].unused
 

@@ -51,6 +51,10 @@ GENERATOR_METHODS = {
 }
 
 
+RECORDED = ("attack_kind", "learner_base")
+"""Settings that follow from a run's parts, and are never given."""
+
+
 def as_list(names: str | list[str] | None) -> list[str]:
     """A setting that takes one name or several, as a list."""
     return [names] if isinstance(names, str) else list(names or ())
@@ -103,11 +107,13 @@ class TrainSettings(RunSettings):
     method: Annotated[str, named_as("method")] = "romance"
     """Who attacks during hardening."""
     attack: str | list[str] | None = None
-    """For method fixed, which it implies: the attacks to train against. They share the games."""
+    """The attacks to train against, which share the games. They imply method fixed."""
     attack_kind: Literal["observations", "both"] | None = None
     """Recorded where those attacks, or a user's method, perturb observations. It is never given."""
     learner: Annotated[str, named_as("learner")] = "qmix"
     """How the team learns."""
+    learner_base: str | None = None
+    """Recorded where a user's learner extends a built-in one, whose defaults it then has."""
     network: Annotated[str, named_as("network")] = "gru"
     """The network that all agents share."""
     regularizer: Annotated[str, named_as("regularizer")] = "none"

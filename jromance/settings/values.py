@@ -3,16 +3,16 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from jromance.settings.kinds import Section
 from jromance.settings.parts import PARTS
-from jromance.settings.presets import Values
 from jromance.utils.errors import InputError, nearest
 from jromance.utils.paths import PathLike, user_path
+from jromance.utils.types import Setting, Values
 
 SectionT = TypeVar("SectionT", bound=Section)
 ENV_OPTIONS = "env_options."
@@ -35,7 +35,7 @@ def known_to(model: type[Section], values: Values) -> Values:
     return {name: value for name, value in values.items() if name in known}
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> Values:
+def flatten(nested: Mapping[str, Setting], prefix: str = "") -> Values:
     """Dotted names in one spelling. None means not given."""
     flat: Values = {}
     for key, value in nested.items():
@@ -48,9 +48,9 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> Values:
     return flat
 
 
-def nest(values: Values) -> dict[str, Any]:
+def nest(values: Values) -> Values:
     """The inverse of `flatten`."""
-    nested: dict[str, Any] = {}
+    nested: Values = {}
     for name, value in values.items():
         section, _, leaf = name.partition(".")
         if leaf:
@@ -85,7 +85,7 @@ def replaced(settings: SectionT, values: Values) -> SectionT:
     return settings.model_copy(update=changes)
 
 
-def describe_problem(name: str, problem: Mapping[str, Any]) -> str:
+def describe_problem(name: str, problem: Mapping[str, Setting]) -> str:
     """One line for one of pydantic's errors."""
     value = problem["input"]
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should", 1)
@@ -96,13 +96,13 @@ def describe_problem(name: str, problem: Mapping[str, Any]) -> str:
     return message
 
 
-def _meant(name: str, known: Mapping[str, Any]) -> str:
+def _meant(name: str, known: Mapping[str, Setting]) -> str:
     """Prefer the same name in another section to a similar one in this section."""
     leaf = "first_seed" if name == "seed" else name.rpartition(".")[2]  # `seeds` is their number.
     return nearest(name, [other for other in known if other.rpartition(".")[2] == leaf] or known)
 
 
-def read_toml(typed: PathLike) -> dict[str, Any]:
+def read_toml(typed: PathLike) -> Values:
     """The tables of a settings file."""
     path = user_path(typed)
     try:

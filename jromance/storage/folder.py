@@ -6,22 +6,24 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import filelock
 import tomli_w
 from pydantic import BaseModel, Field
 
-from jromance.settings.presets import Values
-from jromance.settings.values import ENV_OPTIONS, nest
+from jromance.settings.values import ENV_OPTIONS, OPTIONS, nest
 from jromance.storage import migrations
 from jromance.storage.identity import GameId, difference
 from jromance.utils.errors import InputError, notify
 from jromance.utils.paths import PARTIAL, PathLike, read_json, user_path, write_whole
+from jromance.utils.types import Values
 from jromance_envs import EnvSpec
 
 FORMAT_VERSION = 3
 HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
+LINEAGE = "start's "
+"""Opens each name in a manifest's lineage."""
 MANIFEST, RESULT, LOCK, CONFIG = "run.json", "result", ".lock", "config.toml"
 
 
@@ -53,9 +55,11 @@ class Manifest(BaseModel):
     """By the name in the rows, a digest of each attack that is not built in."""
     part_ids: dict[str, str] = {}
     """A digest of the code of a user's network, regularizer, learner and method."""
+    lineage: Values = {}
+    """The method and the regularizer behind the team that was hardened."""
     defense_digest: str = ""
     """Of the defense that an audit attacked through."""
-    env_spec: dict[str, Any]
+    env_spec: Values
     hosts: dict[str, str] = {}
     """The versions of the programs that played a hosted game."""
     device: str
@@ -223,9 +227,15 @@ def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterat
         yield difference("return_scale", *scales)
     # Digests identify the team and the attackers, wherever they now lie.
     elsewhere = ("env", "init", "log.attack", "attacks", "last_action")
-    for name, value in wanted.settings.items():
+    # An option that is not recorded has its default, which may be None.
+    unset = dict.fromkeys(
+        name for name in found.settings | wanted.settings if name.startswith(OPTIONS)
+    )
+    for name, value in (
+        wanted.settings | {name: wanted.settings.get(name) for name in unset}
+    ).items():
         # A default that a later release added is no difference.
-        theirs = found.settings.get(name, value)
+        theirs = (unset | found.settings).get(name, value)
         if theirs != value and name not in elsewhere and not name.startswith(ENV_OPTIONS):
             yield difference(name, theirs, value)
     attacks, teams = [found.attacks, wanted.attacks], [found.team_digest, wanted.team_digest]

@@ -7,10 +7,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jromance.settings.presets import Values
 from jromance.settings.values import ENV_OPTIONS
 from jromance.utils import machine
 from jromance.utils.code_digest import CODE, attributes, code_digest
+from jromance.utils.types import Values
 from jromance_envs import Env, EnvSpec, HostedEnv, catalog
 
 
@@ -82,7 +82,7 @@ def _data(thing: Any, depth: int = 4) -> Any:
     return {str(name): _data(one, depth - 1) for name, one in members.items()}
 
 
-def provenance(env_name: str, env: Env) -> dict[str, Any]:
+def provenance(env_name: str, env: Env) -> Values:
     """These fields of a manifest."""
     return {
         "env_spec": dataclasses.asdict(env.spec),

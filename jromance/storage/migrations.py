@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from jromance.settings.presets import Values
 from jromance.settings.values import ENV_OPTIONS
 from jromance.utils.arrays import Arrays
 from jromance.utils.code_digest import CODE
+from jromance.utils.types import Values
 
 CHANGED_DEFAULTS = re.compile(
     r"in_simulator|.*\.(updates|target_every|smoothing|attacker_turns|team_turns)"

@@ -12,13 +12,12 @@ from jax import Array
 from jromance.methods.base import AttackerSet
 from jromance.methods.schedule import RETURN_SCALE
 from jromance.methods.stage import StageState
-from jromance.settings.presets import Values
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
 from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
-from jromance.utils.types import Metrics, Params
+from jromance.utils.types import Metrics, Params, Values
 from jromance_envs.contract import run_in
 
 

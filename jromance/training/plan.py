@@ -11,13 +11,12 @@ import numpy as np
 from jromance.evaluation.evaluator import Limits, Opponent
 from jromance.methods.stage import Stage
 from jromance.networks.team import Team
-from jromance.settings.presets import Values
 from jromance.settings.resolution import in_effect
 from jromance.settings.schema import RunSettings
 from jromance.storage.folder import Manifest, Subject
 from jromance.storage.identity import provenance
 from jromance.utils.devices import take_rows
-from jromance.utils.types import Params
+from jromance.utils.types import Params, Values
 from jromance_envs import Env
 from jromance_envs.catalog import is_built_in
 
@@ -50,6 +49,7 @@ class Plan:
     """Identifies those that the user added."""
     attack_ids: dict[str, str] = dataclasses.field(default_factory=dict)
     part_ids: dict[str, str] = dataclasses.field(default_factory=dict)
+    lineage: Values = dataclasses.field(default_factory=dict)
     defense_digest: str = ""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """Attacks that cannot be played, and why."""
@@ -104,6 +104,7 @@ class Plan:
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
             part_ids=self.part_ids,
+            lineage=self.lineage,
             defense_digest=self.defense_digest,
             **provenance(self.settings.env, self.env),
         )

@@ -56,6 +56,9 @@ class TeamCallback(Callback):
                 descriptors = pool_descriptors(
                     evaluator, last.first_team, own, plan.limits, log.map_updates
                 )
+        elif "method" in plan.part_ids and stage.method.attack.threat:
+            own = Opponent(stage.method.test_attack, last.tested_attackers)
+            opponents["own"] = own._replace(trained_against=True)
         teams = {"before": last.first_team, "after": last.team}
         recorder = ResultRecorder(evaluator)
         for when, team in (teams if stage.name == "harden" else {"pre-trained": last.team}).items():

@@ -12,20 +12,17 @@ from jromance.evaluation.evaluator import Opponent
 from jromance.evaluation.preparation import needs_preparing
 from jromance.learners.base import with_setup
 from jromance.loading.attacks import AttackFinder, attack_ids, identities, met_in_training
-from jromance.loading.contracts import check_attack
 from jromance.loading.environments import make_env, with_former_options
 from jromance.loading.part_contracts import check_learner, check_method, check_network, check_stage
-from jromance.loading.parts import make_learner, method_maker, users_parts
+from jromance.loading.parts import built_in_base, make_learner, method_maker, users_parts
 from jromance.loading.start import Start
-from jromance.loading.team import LIMITS
 from jromance.loading.user_code import named
 from jromance.methods.base import AttackerSet, MethodSetup
 from jromance.methods.schedule import training_stages
-from jromance.settings.parts import in_section
-from jromance.settings.presets import Values
+from jromance.settings.kinds import Kind
 from jromance.settings.resolution import resolve
-from jromance.settings.schema import TrainSettings
-from jromance.settings.values import known_to, validate
+from jromance.settings.schema import RECORDED, TrainSettings
+from jromance.settings.values import flatten, known_to, validate
 from jromance.storage.folder import former_defaults
 from jromance.training.plan import Plan
 from jromance.training.team_callback import TeamCallback
@@ -35,14 +32,14 @@ from jromance.utils.errors import InputError
 from jromance.utils.jit import jit
 from jromance.utils.keys import seed_keys
 from jromance.utils.paths import PathLike, as_text, user_path
-from jromance.utils.types import Params
+from jromance.utils.types import Params, Values
 
 
 def plan_training(given: Values, out: PathLike | None = None) -> Plan:
     """Load and check all that `given` names. `out` may hold the run, from an earlier release."""
     former = former_defaults(out)
     given = with_former_options(named(given), former)
-    given.pop("attack_kind", None)  # The attacks themselves say.
+    given = {name: value for name, value in given.items() if name not in RECORDED}
     chosen = validate(TrainSettings, given)
     start = Start.load(chosen.init, out) if chosen.init is not None else None
     made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
@@ -51,30 +48,28 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         _, start_params = start.saved.team(env)
         given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
         inherited |= start.inherited(given)
+    parts = users_parts(validate(TrainSettings, inherited | given))
+    for name, part in parts.items():
+        given |= flatten(part.options, f"{name}_options.")
+    if "learner" in parts and (base := built_in_base(parts["learner"].thing)):
+        inherited["learner_base"] = base
     settings = resolve(TrainSettings, given, inherited)
     seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
     if start:
         start.require_networks(settings)
         start.for_seeds(start_params, seeds)  # Refuses a seed that has no team.
-    parts = users_parts(settings)
-    for name, part in parts.items():
-        given |= in_section(f"{name}_options", **part.options)
     team = make_learner(env.spec, settings, is_regularized=True)
     if parts:
         check_network(team)
         check_learner(team)
-    asked = [kind for kind, limits in LIMITS.items() if given.keys() & limits]
-    finder = AttackFinder(
-        made, team, asked or ["actions"], familiar=met_in_training(settings.model_dump())
-    )
+    both: list[Kind] = ["actions", "observations"]
+    finder = AttackFinder(made, team, both, familiar=met_in_training(settings.model_dump()))
     met = finder.find(settings.attacks)
     attacks = [_for_training(name, opponent) for name, opponent in met.items()]
     make_method, kinds = method_maker(settings), list(settings.methods)
     if attacks or "method" in parts:
         setup = MethodSetup(env, team, settings, settings.harden, env.spec.return_scale, attacks)
         check_method(method := make_method(setup), settings.harden.envs)
-        if "method" in parts:
-            check_attack(env, team, Opponent(method.attack))
         kinds = method.kinds or kinds
         if "observations" in kinds:
             inherited["attack_kind"] = "both" if kinds[1:] else "observations"
@@ -111,6 +106,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         first_steps=start.steps if start else 0,
         team_digest=start.digest if start else None,
         first_extra_steps=start.extra_steps(seeds) if start else {},
+        lineage=start.lineage if start else {},
         log_attack=next(iter(log_attacks.values()), None),
         part_ids={name: code_digest(part.thing) for name, part in parts.items()},
     )

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from jromance.utils.arrays import without_keys
+from jromance.utils.types import UserCode
 
 CODE = "code-"
 """Opens such a digest."""
@@ -33,7 +34,7 @@ BOOKKEEPING = ("__", "_abc_", "_pytree__", "_object__", "_parent_ref", "_field",
 FLAX_STATE = ("_id", "_state", "scope", "parent")
 
 
-def code_digest(thing: Any) -> str:
+def code_digest(thing: UserCode) -> str:
     """A digest of an object's arrays and attributes, and of the source of all that it refers to.
 
     A library's functions and classes count by name alone, so that upgrading JAX or Python leaves
@@ -41,13 +42,12 @@ def code_digest(thing: Any) -> str:
     """
     hashed = hashlib.sha256()
     owner = thing if isinstance(thing, type) else type(thing)
-    whole = (thing, _constructors(thing)) if isinstance(thing, type) else thing
-    for part in _Walk(owner.__module__.partition(".")[0]).parts(whole):
+    for part in _Walk(owner.__module__.partition(".")[0], owner is thing).parts(thing):
         hashed.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
     return CODE + hashed.hexdigest()[:12]
 
 
-def attributes(thing: Any) -> dict[str, Any]:
+def attributes(thing: UserCode) -> dict[str, Any]:
     """Those that make it what it is, without what it has cached."""
     owner, names = type(thing), [*getattr(thing, "__dict__", ()), *getattr(thing, "__slots__", ())]
     cached = dict(
@@ -60,10 +60,12 @@ def attributes(thing: Any) -> dict[str, Any]:
 class _Walk:
     package: str
     """The user's, which is theirs even if it is installed."""
+    reads_constructors: bool
+    """An object shows their work in its attributes, but a class does not."""
     visited: dict[int, Any] = dataclasses.field(default_factory=dict)
     """All code so far, and the objects that are being walked."""
 
-    def parts(self, thing: Any) -> Iterator[str | bytes]:
+    def parts(self, thing: UserCode) -> Iterator[str | bytes]:
         if isinstance(thing, bool | int | float | complex | str | bytes | range | slice | None):
             yield ascii(thing)
         elif isinstance(thing, np.ndarray | np.generic | jax.Array):
@@ -79,7 +81,7 @@ class _Walk:
             if not hasattr(thing, "__name__"):
                 del self.visited[id(thing)]
 
-    def _contents(self, thing: Any) -> list[Any]:
+    def _contents(self, thing: UserCode) -> list[Any]:
         if isinstance(thing, Mapping):
             return sorted(thing.items(), key=lambda item: str(item[0]))
         if isinstance(thing, list | tuple):
@@ -90,7 +92,8 @@ class _Walk:
             return []  # The function that uses it brings what it needs of it.
         if isinstance(thing, type):
             owners = [one for one in thing.__mro__ if self._is_users(one.__module__)]
-            return [thing.__name__, *(_own(one, vars(one)) for one in owners)]
+            made = map(_constructors, owners) if self.reads_constructors else ()
+            return [thing.__name__, *(_own(one, vars(one)) for one in owners), *made]
         for kind, names in WRAPPERS.items():
             if isinstance(thing, kind):
                 return [getattr(thing, name) for name in names]
@@ -133,7 +136,7 @@ class _Walk:
                         things.append(found[key])
         return found
 
-    def _from_library(self, thing: Any) -> list[Any]:
+    def _from_library(self, thing: UserCode) -> list[Any]:
         """A function's name, or an object's class and what it holds."""
         if callable(thing) and hasattr(thing, "__name__"):
             return [inspect.unwrap(thing)] if hasattr(thing, "__wrapped__") else [thing.__name__]
@@ -157,8 +160,10 @@ class _Walk:
 
 
 def _constructors(owner: type) -> list[Any]:
-    """Those that its user wrote. Only an object shows their work in its attributes."""
-    found = (getattr(owner, name, None) for name in ("__init__", "__post_init__"))
+    """Those that its user wrote, and not a decorator."""
+    fields = vars(owner).get("__dataclass_fields__", {}).values()
+    found = [vars(owner).get(name) for name in ("__init__", "__post_init__")]
+    found += [field.default_factory for field in fields]
     return [
         one for one in found if inspect.isfunction(one) and one.__code__.co_filename != "<string>"
     ]

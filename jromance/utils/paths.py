@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,3 +64,19 @@ def read_json(path: Path) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def refuse_code_in(folder: Path, what: str, name: str) -> None:
+    """A run folder may come from anyone: never import a module that lies in it."""
+    module, is_custom, _ = name.partition(":")
+    for root in sys.path if is_custom else ():
+        path = Path(root)
+        for part in module.split("."):
+            path /= part
+            is_inside = path.resolve().is_relative_to(folder.resolve())
+            if is_inside and any(path.parent.glob(f"{part}*")):
+                advice = "name it yourself with --env" if what == "environment" else "move it out"
+                raise InputError(
+                    f"{folder} names {'an' if what[0] in 'ae' else 'a'} {what}, {name}, whose code "
+                    f"lies in that folder; if you trust it, {advice}"
+                )

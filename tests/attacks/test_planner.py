@@ -127,7 +127,7 @@ def test_they_reach_the_optimum_of_an_exhaustive_search():
 
 
 class Harvest:
-    """The only reward comes after 70 steps, and is lost if agent 0 slipped at the fourth."""
+    """Slips cost a little. The prize after 70 steps is lost if agent 0 slipped at the fourth."""
 
     spec = EnvSpec(2, 3, 4, 4, max_steps=70, return_scale=1.0, can_win=False)
 
@@ -137,11 +137,14 @@ class Harvest:
     def step(self, state, actions, key):
         time, is_sown = state
         is_sown &= (time != 3) | (actions[0] == 0)
-        return (time + 1, is_sown), moment(self.spec, time + 1, is_sown & (time == 69))
+        reward = (is_sown & (time == 69)) - 0.01 * (actions != 0).sum() * (time != 3)
+        return (time + 1, is_sown), moment(self.spec, time + 1, reward)
 
 
 def test_a_distant_reward_is_not_overlooked():
-    assert planning(Harvest(), Ordered())(2, episodes=16).returns.max() == 0
+    play = planning(Harvest(), Ordered())
+    for effort in (1, 16):
+        assert play(2, episodes=8, effort=effort).returns.max() == pytest.approx(-0.01)
 
 
 class Catch:

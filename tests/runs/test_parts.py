@@ -1,5 +1,6 @@
 """Users' networks, regularizers, learners, methods and attacks that learn."""
 
+import contextlib
 import importlib
 import shutil
 import sys
@@ -14,22 +15,28 @@ from examples.ernie import Ernie
 from examples.relay import Relay
 from examples.saboteur import Saboteur
 from games import Bridge, Ordered
-from helpers import DATA, assert_same_run, stop_after, team_of
+from helpers import DATA, assert_same_run, copy_of, edit_json, stop_after, team_of
 from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.api import InputError, audit, defend, evaluate, export, replay, report, sweep, train
+from jromance.commands.sweep import _points
 from jromance.learners.batch import Batch
 from jromance.loading.labels import team_labels
 from jromance.loading.saved import Saved
+from jromance.loading.team import LoadedTeam
 from jromance.networks.agents import Agents
 from jromance.networks.base import Network
 from jromance.networks.policy import View
 from jromance.rollout import Outcomes
 from jromance.settings.parts import LEARNERS, PARTS
-from jromance.storage.folder import open_folder
+from jromance.settings.resolution import read_given
+from jromance.settings.schema import TrainSettings
+from jromance.settings.values import flatten
+from jromance.storage.folder import RunFolder, claim_folder, open_folder, require_same
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.team_plan import plan_training
 from jromance.utils.arrays import tree_digest
+from jromance.utils.code_digest import code_digest
 from jromance.utils.devices import take_rows
 
 RELAY = {"env": "examples.relay:Relay", "preset": "smoke", "budget": 3}
@@ -43,7 +50,7 @@ EXAMPLES = RELAY | {
     "method": "examples.curriculum:Curriculum",
     "method_options": {"base": "rarl", "threshold": 0.0},
     "team": {"hidden_size": 32},
-    "pretrain": {"steps": 131_072, "envs": 64, "replay_windows": 64},
+    "pretrain": {"steps": 131_072, "envs": 32},
 }
 TRAINS = {"method": "vanilla", "harden": {"steps": 0}, "quiet": True}
 
@@ -92,7 +99,7 @@ def test_the_saved_team_and_its_attackers_play_again(run):
 def test_they_get_a_row_of_their_own(run, tmp_path, monkeypatch):
     monkeypatch.setattr("jromance.analysis.figures.FIGURES", {})
     page = report(run, out=tmp_path).read_text()
-    parts = (EXAMPLES[part] for part in ("method", "network", "regularizer"))
+    parts = (EXAMPLES[part] for part in ("method", "learner", "network", "regularizer"))
     assert " + ".join(parts) in page
 
 
@@ -110,6 +117,8 @@ def test_a_part_is_never_pooled_with_the_baseline():
 
     own = {"regularizer": "mine:Term"}
     assert labels(({}, {}), (own, {})) == ["romance", "romance + mine:Term"]
+    assert len(set(labels((own, {}), (own | {"regularizer_options.clip": 5}, {})))) == 2
+    assert len(set(labels(({}, {}), ({}, {"start's regularizer": "mine:Term"})))) == 2
     assert len(set(labels((own, {"regularizer": "code-1"}), (own, {"regularizer": "code-2"})))) == 2
 
 
@@ -169,6 +178,15 @@ def test_ernie_by_hand():
         ({"method": "parts:Unarmed"}, "`attack` must be an instance of Attack"),
         ({"method": "parts:Counting"}, r"init and conclude .* int32\[\] and float32\[\]"),
         ({"method": "parts:Crowd"}, "3 attackers cannot share 8 games"),
+        ({"method": "parts:Shadowing"}, "its attribute limits hides a hook"),
+        ({"method": "parts:Untested"}, "needs saved_attackers or tested_attackers"),
+        ({"method": "parts:Short"}, "must share out all 8 games"),
+        ({"method": "parts:Swapping"}, "keeps its base's attack"),
+        ({"learner": "parts:Untrimmed"}, "drop the last frame"),
+        ({"learner": "parts:Undecorated"}, "make it a frozen dataclass"),
+        ({"learner": "parts:Boastful"}, "a metric cannot be called 'win_rate'"),
+        ({"learner": "parts:Heir", "ppo.minibatches": 3}, "must divide pretrain.envs"),
+        ({"regularizer": Ernie, "regularizer_options.steps": [1]}, "a finite number, a word"),
         ({"attack": "parts:Wordy"}, "loss must give a float scalar"),
     ],
 )
@@ -188,6 +206,68 @@ def test_a_run_is_not_resumed_with_other_code_nor_opened_with_code_of_its_own(
     monkeypatch.setattr(sys, "path", [str(copy), *sys.path])
     with pytest.raises(InputError, match=r"names a network.* lies in that folder"):
         evaluate(copy, "none", env=RELAY["env"])
+
+
+def test_a_mixture_heeds_its_own_limits():
+    plan = plan_training(RELAY | {"method": "parts:Gentle"})
+    state = jax.jit(plan.stages[-1].init)(take_rows(plan.first_params(), 0), jax.random.key(0))
+    assert [games.frame.budget.max() for games in state.games] == [1, 1]
+
+
+def test_an_heir_of_mappo_has_its_defaults():
+    ours, theirs = (
+        plan_training({"env": RELAY["env"], "learner": one}) for one in ("mappo", "parts:Heir")
+    )
+    assert ours.settings.pretrain == theirs.settings.pretrain != TrainSettings().pretrain
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"regularizer": "parts:Clipped", "learner": "parts:Heir"},
+        {"method": "fixed", "attack": DATA / "format-2-audit"},
+    ],
+)
+def test_a_runs_own_config_describes_that_run(given, tmp_path):
+    plan = plan_training(flatten({"env": "games:Bridge", "preset": "smoke"} | given))
+    with claim_folder(tmp_path, "", plan.manifest()) as folder:
+        again = plan_training(read_given(TrainSettings, tmp_path / "config.toml", {}))
+        require_same(folder, again.manifest())
+
+
+def test_an_option_whose_default_is_none_tells_runs_apart(tmp_path):
+    given = RELAY | {"regularizer": "parts:Clipped", "method": "random"}
+    plain, clipped = (
+        plan_training(given | one).manifest() for one in ({}, {"regularizer_options.clip": "5"})
+    )
+    for found, wanted in ((plain, clipped), (clipped, plain)):
+        with pytest.raises(InputError, match=r"regularizer_options\.clip is"):
+            require_same(RunFolder(tmp_path, found), wanted)
+
+
+def test_a_sweep_over_objects_keeps_them_apart(tmp_path):
+    points = _points({"regularizer": [Ernie(0.1), Ernie(0.2)]}, None, RELAY, tmp_path)
+    assert [one["regularizer_options.radius"] for one in points.values()] == [0.1, 0.2]
+
+
+def test_a_class_is_known_by_the_constructors_that_it_inherits(monkeypatch):
+    parts = importlib.import_module("parts")
+    before = code_digest(parts.Narrow)
+    monkeypatch.setattr(parts.Linear, "__init__", lambda self, spec: None)
+    assert code_digest(parts.Narrow) != before
+
+
+@pytest.mark.parametrize("name", ["theirs.marker", "theirs.marker:Mark"])
+def test_no_name_in_a_run_folder_runs_code_from_it(name, tmp_path, monkeypatch):
+    folder = copy_of("format-2", tmp_path, "theirs")
+    (folder / "marker.py").write_text("raise SystemError")
+    monkeypatch.syspath_prepend(tmp_path)
+    edit_json(folder / "run.json", lambda manifest: manifest["settings"].update(attack=name))
+    with contextlib.suppress(InputError):
+        LoadedTeam.load(folder, {}).own_attackers(["actions"])
+    (folder / "config.toml").write_text(f"regularizer = '{name}'")
+    with pytest.raises(InputError, match=r"lies in that folder|package\.module:name"):
+        train(config=folder / "config.toml")
 
 
 def test_the_attack_that_learns_finds_the_step_that_matters():
@@ -213,6 +293,7 @@ def test_several_attacks_of_both_kinds_share_the_games():
     assert is_perturbed.tolist() == [False] * 3 + [True] * 3 + [False] * 2
     assert (is_forced == ~is_perturbed).all()
     assert tree_digest(first) != tree_digest(state.method[2].params)
+    assert program.snapshot(state).saved_attackers.present.shape == (1, 1)
 
 
 @pytest.mark.slow

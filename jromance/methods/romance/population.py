@@ -21,7 +21,7 @@ from jromance.networks.policy import values_of
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import AttackerSettings
 from jromance.utils.errors import InputError
-from jromance.utils.types import Metrics, Params
+from jromance.utils.types import Metrics, Params, Setting
 
 DIVERSITY_POINTS = 128
 RANDOM_ATTACKS = 0.1
@@ -180,7 +180,7 @@ class Population(Method):
         return self.returns.loss(batch.outcomes, predictions, soft_values, baselines)
 
 
-def population(setup: MethodSetup, **changes: Any) -> Population:
+def population(setup: MethodSetup, **changes: Setting) -> Population:
     """The run's attackers on actions, with `changes` to their settings."""
     agents = setup.env.spec.num_agents
     settings = setup.settings.attacker_for(agents).model_copy(update=changes)

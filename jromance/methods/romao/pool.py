@@ -1,7 +1,7 @@
 """ROMAO: one attacker on observations learns in its turns, and the team meets its past selves."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from jromance.methods.romao.td3 import Td3, Td3State, Transitions
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import ObsAttackerSettings
 from jromance.settings.stages import HardenSettings
-from jromance.utils.types import Metrics, Params
+from jromance.utils.types import Metrics, Params, Setting
 
 
 class Experience(NamedTuple):
@@ -216,7 +216,7 @@ class Romao(Method):
         return Transitions(batch.features, latents, batch.outcomes)
 
 
-def romao(setup: MethodSetup, is_hybrid: bool = True, **changes: Any) -> Romao:
+def romao(setup: MethodSetup, is_hybrid: bool = True, **changes: Setting) -> Romao:
     """ROMAO with the run's settings, and `changes` to those of its attacker."""
     settings, stage = setup.settings.obs_attacker.model_copy(update=changes), setup.stage
     hybrid, size = (

@@ -9,13 +9,12 @@ import numpy as np
 
 from jromance.attacks.imported import ImportedAttack
 from jromance.learners.base import Learner
-from jromance.settings.presets import Values
 from jromance.storage.pymarl import config
 from jromance.storage.pymarl.layout import AGENT, ATTACKER, from_pymarl, mixer_layout, to_pymarl
 from jromance.storage.pymarl.reader import Tensors, read_tensors
 from jromance.storage.pymarl.writer import write_plain, write_tensors
 from jromance.utils.errors import InputError
-from jromance.utils.types import Params
+from jromance.utils.types import Params, Values
 from jromance_envs import EnvSpec
 
 AGENT_FILE, MIXER_FILE = "agent.th", "mixer.th"
