@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--peer", metavar="DIR", help="A JaxMARL checkout to time on the same work."
     )
     parser.add_argument(
-        "--peer-seconds", type=float, metavar="N", help="What its PQN-VDN gets in time-to-90. (600)"
+        "--peer-seconds", type=float, metavar="N", help="What it gets in a time-to-90 case. (600)"
     )
     parser.add_argument("--json", action="store_true", help="Print a row per case.")
     given = parser.read(argv)

@@ -26,6 +26,8 @@ class Start:
     saved: Saved | Imported
     steps: int
     digest: str | None
+    params: Params = None
+    """Its weights, once the game is known."""
 
     @classmethod
     def load(cls, init: PathLike, out: PathLike | None) -> "Start":
@@ -83,7 +85,7 @@ class Start:
                     f"the team in {self.saved.path} has {name} {saved[name]}, not {wanted[name]}"
                 )
 
-    def for_seeds(self, params: Params, seeds: list[int]) -> Params:
+    def for_seeds(self, seeds: list[int]) -> Params:
         """Each seed starts from the team with its number, or all from the only one."""
         saved = self.saved.seeds
         if len(saved) == 1:
@@ -95,4 +97,4 @@ class Start:
                 f"{self.saved.path} has seeds {saved[0]} to {saved[-1]}, so seed "
                 f"{min(set(seeds) - set(saved))} has no team to start from"
             )
-        return jax.tree.map(lambda leaf: leaf[rows], params)
+        return jax.tree.map(lambda leaf: leaf[rows], self.params)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 import jax
@@ -10,9 +11,9 @@ from jromance.attacks.base import Attack
 from jromance.attacks.learning import LearningAttack
 from jromance.evaluation.evaluator import Opponent
 from jromance.evaluation.preparation import needs_preparing
-from jromance.learners.base import with_setup
+from jromance.learners.base import Learner, with_setup
 from jromance.loading.attacks import AttackFinder, attack_ids, identities, met_in_training
-from jromance.loading.environments import make_env, with_former_options
+from jromance.loading.environments import MadeEnv, make_env, with_former_options
 from jromance.loading.part_contracts import check_learner, check_method, check_network, check_stage
 from jromance.loading.parts import built_in_base, make_learner, method_maker, users_parts
 from jromance.loading.start import Start
@@ -37,58 +38,32 @@ from jromance.utils.types import Params, Values
 
 def plan_training(given: Values, out: PathLike | None = None) -> Plan:
     """Load and check all that `given` names. `out` may hold the run, from an earlier release."""
-    former = former_defaults(out)
-    given = with_former_options(named(given), former)
-    given = {name: value for name, value in given.items() if name not in RECORDED}
-    chosen = validate(TrainSettings, given)
-    start = Start.load(chosen.init, out) if chosen.init is not None else None
-    made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
-    env, given, inherited = made.env, given | made.values, known_to(TrainSettings, former)
-    if start:
-        _, start_params = start.saved.team(env)
-        given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
-        inherited |= start.inherited(given)
-    parts = users_parts(validate(TrainSettings, inherited | given))
-    for name, part in parts.items():
-        given |= flatten(part.options, f"{name}_options.")
-    if "learner" in parts and (base := built_in_base(parts["learner"].thing)):
-        inherited["learner_base"] = base
-    settings = resolve(TrainSettings, given, inherited)
+    made, start, given, inherited = _inputs(given, out)
+    env, settings = made.env, resolve(TrainSettings, given, inherited)
     seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
-    if start:
-        start.require_networks(settings)
-        start.for_seeds(start_params, seeds)  # Refuses a seed that has no team.
-    team = make_learner(env.spec, settings, is_regularized=True)
+    parts, team = users_parts(settings), make_learner(env.spec, settings, is_regularized=True)
     if parts:
         check_network(team)
         check_learner(team)
+    params_for = _first_params(team, start, seeds)
     both: list[Kind] = ["actions", "observations"]
     finder = AttackFinder(made, team, both, familiar=met_in_training(settings.model_dump()))
     met = finder.find(settings.attacks)
     attacks = [_for_training(name, opponent) for name, opponent in met.items()]
     make_method, kinds = method_maker(settings), list(settings.methods)
-    if attacks or "method" in parts:
+    if attacks or "method" in parts:  # Only the method itself can say what it attacks.
         setup = MethodSetup(env, team, settings, settings.harden, env.spec.return_scale, attacks)
         check_method(method := make_method(setup), settings.harden.envs)
-        kinds = method.kinds or kinds
-        if "observations" in kinds:
+        if "observations" in (kinds := method.kinds or kinds):
             inherited["attack_kind"] = "both" if kinds[1:] else "observations"
-    settings = resolve(TrainSettings, given, inherited)
-    team = with_setup(team, settings=settings, stage=settings.harden)
+            settings = resolve(TrainSettings, given, inherited)
+            team = with_setup(team, settings=settings, stage=settings.harden)
     build = functools.partial(training_stages, env, team, make_method, attacks)
     stages = build({})  # Building them refuses settings that do not suit the environment.
     if parts:
         check_stage(stages[-1])
     usual = finder.usual(kinds)
     met = finder.find([name for name in finder.familiar if name not in usual | met]) | met
-
-    def params_for(seeds: list[int]) -> Params:
-        if start and "learner" in start.saved.values:
-            return start.for_seeds(start_params, seeds)
-        new = jax.device_get(jit(jax.vmap(team.init_params))(seed_keys(seeds, "team")))
-        # A checkpoint may come with no mixer.
-        return new | {"agent": start.for_seeds(start_params, seeds)["agent"]} if start else new
-
     log_attacks = replace(finder, kinds=kinds[-1:]).find(settings.log.attack or [])
     return Plan(
         kind="train",
@@ -110,6 +85,45 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         log_attack=next(iter(log_attacks.values()), None),
         part_ids={name: code_digest(part.thing) for name, part in parts.items()},
     )
+
+
+def _inputs(given: Values, out: PathLike | None) -> tuple[MadeEnv, Start | None, Values, Values]:
+    """The game, any starting team, `given` with all options spelt out, and what is inherited."""
+    former = former_defaults(out)
+    given = with_former_options(named(given), former)
+    given = {name: value for name, value in given.items() if name not in RECORDED}
+    chosen = validate(TrainSettings, given)
+    start = Start.load(chosen.init, out) if chosen.init is not None else None
+    made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
+    given, inherited = given | made.values, known_to(TrainSettings, former)
+    if start:
+        start = replace(start, params=start.saved.team(made.env)[1])
+        given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
+        inherited |= start.inherited(given)
+    parts = users_parts(validate(TrainSettings, inherited | given))
+    for name, part in parts.items():
+        given |= flatten(part.options, f"{name}_options.")
+    if "learner" in parts and (base := built_in_base(parts["learner"].thing)):
+        inherited["learner_base"] = base
+    return made, start, given, inherited
+
+
+def _first_params(
+    team: Learner, start: Start | None, seeds: list[int]
+) -> Callable[[list[int]], Params]:
+    """The function that gives some of these seeds the weights that they start from."""
+
+    def new(seeds: list[int]) -> Params:
+        return jax.device_get(jit(jax.vmap(team.init_params))(seed_keys(seeds, "team")))
+
+    if not start:
+        return new
+    start.require_networks(team.setup.settings)
+    start.for_seeds(seeds)  # Refuses a seed that has no team.
+    if "learner" in start.saved.values:
+        return start.for_seeds
+    # A checkpoint may come with no mixer.
+    return lambda seeds: new(seeds) | {"agent": start.for_seeds(seeds)["agent"]}
 
 
 def _for_training(name: str, opponent: Opponent) -> tuple[Attack, AttackerSet | None]:

@@ -11,12 +11,17 @@ from jromance.training.team_plan import plan_training
 
 ACTION_METHODS = ("random", "rarl", "rap", "romance", "wall", "fixed")
 ENVS = ("smax/3m", "predator-prey", "smac-sim/MMM", "smac/3m")
+OTHER_LEARNERS = sorted(LEARNERS.keys() - {"qmix", "mappo"})
 COMBINATIONS = [
-    *itertools.product(["games:Scramble"], METHODS, LEARNERS),
+    *itertools.product(["games:Scramble"], METHODS, ["qmix", "mappo"]),
+    *itertools.product(["games:Scramble"], ["wall"], OTHER_LEARNERS),
     *itertools.product(ENVS, ["romance", "romao"], ["qmix"]),
     *(
         pytest.param(*combination, marks=pytest.mark.slow)
         for combination in (
+            *itertools.product(
+                ["games:Scramble"], sorted(METHODS.keys() - {"wall"}), OTHER_LEARNERS
+            ),
             *itertools.product(ENVS, sorted(METHODS.keys() - {"romance", "romao"}), ["qmix"]),
             *itertools.product(ENVS, ["romance", "romao"], ["qplex", "mappo"]),
         )
