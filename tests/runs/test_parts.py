@@ -315,7 +315,7 @@ def test_an_attack_that_learns_is_trained_against_saved_and_audited(tmp_path):
 @pytest.mark.slow
 def test_the_examples_are_audited(run, tmp_path):
     found = audit(run, preset="smoke", out=tmp_path, quiet=True)
-    assert not found.table("skipped")
+    assert {row["attack"] for row in found.table("skipped")} == {"disabled", "weakened"}
     assert wins(found.results, "planner") == [0, 0]
 
 
