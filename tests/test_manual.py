@@ -122,11 +122,12 @@ def test_every_public_function_has_a_docstring_or_inherits_one():
                 for name in vars(owner)
                 if not name.startswith("_")
             ]
-            functions = (getattr(one, "fget", one) for one in own + members)
             lacking += [
-                one.__qualname__
-                for one in filter(inspect.isfunction, functions)
-                if one.__name__[0].isalpha() and not inspect.getdoc(one)
+                function.__qualname__
+                for one in own + members
+                if inspect.isfunction(function := getattr(one, "fget", one))
+                and function.__name__[0].isalpha()
+                and not inspect.getdoc(one)
             ]
     assert lacking == []
 
