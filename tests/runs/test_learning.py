@@ -47,6 +47,7 @@ def test_the_other_learners_do_too(tmp_path, learner):
     assert score(learn(tmp_path, learner), "none") == 1
 
 
+@pytest.mark.slow
 def test_a_return_scale_that_is_too_large_does_not_switch_the_attacker_off(
     team, tmp_path, monkeypatch, caplog
 ):

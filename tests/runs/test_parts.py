@@ -81,6 +81,7 @@ def test_the_examples_learn_together_and_are_recorded(run):
     assert run.metrics.query("stage == 'harden' and seed == 0").train_budget.tolist() == [3, 3]
 
 
+@pytest.mark.slow
 def test_they_resume_exactly(run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
         stop_after(patch, 131_072 + 1024)

@@ -160,6 +160,7 @@ def test_no_more_devices_are_used_than_help(rows, used, each, monkeypatch):
     assert (len(spread.devices), spread.rows_each) == (used, each)
 
 
+@pytest.mark.slow
 def test_uneven_seeds_on_several_devices_resume_on_another_number(tiny_run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemError):
         crash_after_a_save(patch, lambda loop, steps: steps == 1536)
