@@ -1,38 +1,22 @@
-"""Running a batch of battles with the batch as the last axis of every array.
+"""Arithmetic on a batch of battles, with the batch as the last axis of every array.
 
 `vmap` puts it first, which leaves a CPU's vector units a row of ten units or so to work on.
-Here they get a row of battles, which is several times faster.
+Here they get a row of battles, which is several times faster. `kernels.in_lanes` is the way in.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
-def in_lanes(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Make a function of arrays that end in a lane axis act on one battle, under any `vmap`s."""
-    wide: Any = jax.custom_batching.custom_vmap(function)
-
-    @wide.def_vmap
-    def merge_into_lanes(size: int, batched: Any, inputs: Any) -> tuple[Any, Any]:
-        def merge(leaf: Array, is_batched: bool) -> Array:
-            leaf = leaf if is_batched else jnp.broadcast_to(leaf, (size, *leaf.shape))
-            return jax.lax.collapse(jnp.moveaxis(leaf, 0, -2), -2)
-
-        def split(leaf: Array) -> Array:
-            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], size, -1), -2, 0)
-
-        outputs = jax.tree.map(split, wide(jax.tree.map(merge, inputs, batched[0])))
-        return outputs, jax.tree.map(lambda _: True, outputs)
-
-    def narrow(inputs: Any) -> Any:
-        outputs = wide(jax.tree.map(lambda leaf: leaf[..., None], inputs))
-        return jax.tree.map(lambda leaf: leaf[..., 0], outputs)
-
-    return narrow
+def one_hot(numbers: Array, count: int) -> Array:
+    """From [rows, lanes] to bool [rows, count, lanes]."""
+    return numbers[:, None] == np.arange(count)[None, :, None]
 
 
 def fold(operation: Any, pairs: Array) -> Array:
@@ -46,3 +30,17 @@ def fold(operation: Any, pairs: Array) -> Array:
     return jax.lax.platform_dependent(
         pairs, cpu=in_a_loop, default=lambda pairs: operation.reduce(pairs, axis=1)
     )
+
+
+def arranged(layout: Callable[..., np.ndarray], *pieces: Any) -> Array:
+    """The entries of `pieces`, which are trees of arrays, as one float array.
+
+    `layout` gets the same trees with each entry's number in its place, and with no lanes. It
+    stacks and slices those. Done on the values, that would cost a branch for every entry.
+    """
+    leaves, structure = jax.tree.flatten(pieces)
+    ends = np.cumsum([math.prod(leaf.shape[:-1]) for leaf in leaves])
+    parts = zip(np.split(np.arange(ends[-1]), ends[:-1]), leaves, strict=True)
+    order = layout(*structure.unflatten(part.reshape(leaf.shape[:-1]) for part, leaf in parts))
+    entries = jnp.concatenate([leaf.reshape(-1, leaf.shape[-1]) for leaf in leaves], dtype=float)
+    return entries.at[order].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -9,6 +9,7 @@ from jromance.utils.jit import jit
 from jromance_envs import EnvError, check_env, make
 from jromance_envs.lanes import fold
 from jromance_envs.smac_sim import MAPS
+from jromance_envs.smac_sim.encoding import teammates_in
 
 KEY = jax.random.key(0)
 STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(1, 7)
@@ -95,7 +96,7 @@ def test_observation_and_state_by_hand():
     np.testing.assert_allclose(step.state[:7], [0.5, 7 / 35, -6 / 28, -8.5 / 28, 1, 1, 0], 1e-6)
     np.testing.assert_allclose(step.state[35:41], [0.25, -2 / 28, -5.5 / 28, 1, 0, 1], 1e-6)
     assert np.argwhere(step.visible).tolist() == [[0, 2], [2, 0]]
-    np.testing.assert_array_equal(env.encoding.teammates_in(step.observations), step.visible)
+    np.testing.assert_array_equal(teammates_in(env.tables, step.observations), step.visible)
 
 
 def test_three_marines_start_as_in_the_game():

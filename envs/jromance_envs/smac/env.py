@@ -17,6 +17,7 @@ from jromance_envs.contract import EnvError, HostedEnv, Result, TimeStep
 from jromance_envs.smac.pool import NO_EPISODE, Answer, Pool
 from jromance_envs.smac.process import PYTHON_VARIABLE, GameError
 from jromance_envs.smac_sim import SmacSim, named_map
+from jromance_envs.smac_sim.encoding import teammates_in
 
 MAX_PROCESSES = 256
 SET_UP = (
@@ -125,7 +126,7 @@ class Smac(HostedEnv):
             on_host, shapes, scalar, vector, vmap_method="broadcast_all"
         )
         alive = ~timestep.action_mask[:, 0]  # Only the dead may do nothing.
-        visible = self.simulator.encoding.teammates_in(timestep.observations)
+        visible = teammates_in(self.simulator.tables, timestep.observations)
         return episode, timestep._replace(alive=alive, visible=visible)
 
     def _answers(self, ask: Callable[..., list[Answer | None]], *inputs: np.ndarray) -> list[Any]:

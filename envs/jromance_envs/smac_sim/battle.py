@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jromance_envs.lanes import fold
+from jromance_envs.lanes import fold, one_hot
 
 NO_TARGET = -1
 
@@ -83,7 +82,7 @@ def rotate(vectors: Array, cosine: Array, sine: Array) -> Array:
 
 def marks(targets: Array) -> Array:
     """[from, to, lanes]: true at each unit's target."""
-    return targets[:, None] == np.arange(len(targets))[None, :, None]
+    return one_hot(targets, len(targets))
 
 
 def of_target(targets: Array, values: Array) -> Array:

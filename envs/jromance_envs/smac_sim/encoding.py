@@ -1,13 +1,18 @@
-"""SMAC's observations, state, action masks and reward, entry for entry."""
+"""SMAC's observations, state, action masks and reward, entry for entry.
 
-from dataclasses import dataclass
+Every array ends in an axis of lanes.
+"""
 
-import jax
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.smac_sim.battle import Battle, Units, length, offsets
+from jromance_envs.contract import TimeStep
+from jromance_envs.lanes import arranged, fold, one_hot
+from jromance_envs.smac_sim.battle import Battle, Units, length
 from jromance_envs.smac_sim.rules import DIRECTIONS, FIRST_MOVE, FIRST_TARGET
 from jromance_envs.smac_sim.tables import Tables
 
@@ -16,98 +21,133 @@ CENTRE, PLAYABLE_SIZE = 16.0, 28.0
 KILL_REWARD, WIN_REWARD, FULL_RETURN = 10.0, 200.0, 20.0
 
 
-@dataclass(frozen=True)
-class Encoding:
-    tables: Tables
+class Side(NamedTuple):
+    """The agents, or the enemies in the order of SMAC's slots."""
 
-    @property
-    def num_actions(self) -> int:
-        """The actions of an agent: the fixed ones, and one for each target."""
-        return FIRST_TARGET + len(self.tables.map.enemies)
+    alive: Array
+    positions: Array
+    """[2, units]"""
+    conditions: list[Array]
+    """Health, shield if that side has any, and type bits."""
 
-    def action_mask(self, battle: Battle) -> Array:
-        """The available actions, [agents, actions]."""
-        tables, agents, units = self.tables, self.tables.agents, battle.units
-        alive, enemies = units.alive[:agents], len(battle.slots)
-        ahead = jnp.floor(units.positions[:, :agents, None] + DIRECTIONS.T[:, None])
-        low, high = tables.bounds.T[..., None, None]
-        walkable = ((ahead >= low) & (ahead < high)).all(0)
-        near = (length(offsets(units.positions))[:agents] <= SHOOTING_RANGE) & units.alive[None]
-        # A healer's target actions name agents, not enemies.
-        patients = (near & ~(tables.is_healer | tables.is_enemy)[None])[:, :enemies]
-        targets = jnp.where(tables.is_healer[:agents, None], patients, near[:, battle.slots])
-        return jnp.column_stack([~alive, alive, jnp.hstack([walkable, targets]) & alive[:, None]])
 
-    def seen(self, battle: Battle) -> Array:
-        """[agents, units]"""
-        alive, in_sight = battle.units.alive, length(offsets(battle.units.positions)) < SIGHT
-        return (in_sight & alive[None] & alive[:, None])[: self.tables.agents]
+class Sighting(NamedTuple):
+    """A side as each agent finds it: [agents, units]."""
 
-    def observations(self, battle: Battle, action_mask: Array) -> Array:
-        """SMAC's observations, [agents, size]."""
-        agents, seen = self.tables.agents, self.seen(battle)
-        between = offsets(battle.units.positions)[:, :agents] / SIGHT
-        geometry = jnp.stack([length(between), *between], axis=-1)
-        allies, enemies = self._conditions(battle)
+    offsets: Array
+    """[2, agents, units]"""
+    seen: Array
+    in_range: Array
 
-        def blocks(first: Array, units: Array | slice, conditions: Array) -> Array:
-            shared = jnp.broadcast_to(conditions, (agents, *conditions.shape))
-            entries = jnp.concatenate([first[..., None], geometry[:, units], shared], -1)
-            return entries * seen[:, units, None]
 
-        everyone = blocks(jnp.ones((agents, agents)), slice(agents), allies)
-        before_self = np.arange(agents - 1)[None] < np.arange(agents)[:, None]
-        parts = (
-            action_mask[:, FIRST_MOVE:FIRST_TARGET],
-            blocks(action_mask[:, FIRST_TARGET:], battle.slots, enemies),
-            jnp.where(before_self[..., None], everyone[:, :-1], everyone[:, 1:]),
-            allies * battle.units.alive[:agents, None],
-        )
-        return jnp.hstack([jax.lax.collapse(part, 1) for part in parts])
+def time_step(tables: Tables, before: Units, battle: Battle) -> TimeStep:
+    """The time step that a transition leads to."""
+    agents, (allies, enemies) = tables.agents, _sides(tables, battle)
+    of_allies, of_enemies = _sighting(allies, allies), _sighting(allies, enemies)
+    # A side with only its medivac left is beaten.
+    armed = battle.units.alive & ~tables.is_healer
+    we_stand, they_stand = armed[:agents].any(0), armed[agents:].any(0)
+    won, terminated = we_stand & ~they_stand, ~we_stand | ~they_stand
+    action_mask = _action_mask(tables, allies, of_allies, of_enemies)
+    observed = (
+        action_mask[:, FIRST_MOVE:FIRST_TARGET],
+        _blocks(action_mask[:, FIRST_TARGET:], enemies, of_enemies),
+        _blocks(of_allies.seen, allies, of_allies),
+        [one * allies.alive for one in allies.conditions],
+    )
+    return TimeStep(
+        observations=arranged(_observation_layout, *observed),
+        state=_state(tables, battle, allies, enemies),
+        action_mask=action_mask,
+        alive=allies.alive,
+        visible=of_allies.seen & ~np.eye(agents, dtype=bool)[..., None],
+        reward=_reward(tables, before, battle.units, won),
+        terminated=terminated,
+        truncated=~terminated & (battle.time >= tables.map.max_steps),
+        won=won,
+    )
 
-    def teammates_in(self, observations: Array) -> Array:
-        """[agents, agents]: who is in sight, going by the first entry of each ally block."""
-        agents = self.tables.agents
-        own_size = 1 + int(self.tables.shield[:agents].any()) + len(self.tables.map.types)
-        block_size = 4 + own_size
-        flags = observations[:, -own_size - (agents - 1) * block_size : -own_size : block_size] > 0
-        return jnp.zeros((agents, agents), bool).at[~np.eye(agents, dtype=bool)].set(flags.ravel())
 
-    def state(self, battle: Battle) -> Array:
-        """SMAC's global state."""
-        tables, agents = self.tables, self.tables.agents
-        allies, enemies = self._conditions(battle)
-        places = ((battle.units.positions - CENTRE) / PLAYABLE_SIZE).T
-        charge = jnp.where(tables.is_healer, battle.units.energy, battle.units.cooldowns)
-        charge /= tables.column(lambda unit: unit.cooldown_scale)
-        allies = jnp.column_stack([allies[:, 0], charge[:agents], places[:agents], allies[:, 1:]])
-        enemies = jnp.column_stack([enemies[:, 0], places[battle.slots], enemies[:, 1:]])
-        parts = (
-            allies * battle.units.alive[:agents, None],
-            enemies * battle.units.alive[battle.slots, None],
-            jax.nn.one_hot(battle.last_actions, self.num_actions),
-        )
-        return jnp.concatenate([part.ravel() for part in parts])
+def teammates_in(tables: Tables, observations: Array) -> Array:
+    """[agents, agents], with no lanes: who is in sight, by the first entry of each ally block."""
+    agents = tables.agents
+    own_size = 1 + int(tables.shield[:agents].any()) + len(tables.map.types)
+    block_size = 4 + own_size
+    flags = observations[:, -own_size - (agents - 1) * block_size : -own_size : block_size] > 0
+    return jnp.zeros((agents, agents), bool).at[~np.eye(agents, dtype=bool)].set(flags.ravel())
 
-    def reward(self, before: Units, after: Units, won: Array) -> Array:
-        """SMAC's scaled reward for damage, kills and a win."""
-        tables = self.tables
-        losses = before.health + before.shields - (after.health + after.shields) * after.alive
-        earned = (losses + KILL_REWARD * ~after.alive) * (before.alive & tables.is_enemy)
-        most = WIN_REWARD + ((tables.health + tables.shield + KILL_REWARD) * tables.is_enemy).sum()
-        # SMAC takes the absolute value, so an enemy's healing also pays.
-        return (jnp.abs(earned.sum()) + WIN_REWARD * won) * (FULL_RETURN / most)
 
-    def _conditions(self, battle: Battle) -> tuple[Array, Array]:
-        """Health, shield if that side has any, and type bits: of agents, and of enemy slots."""
-        tables, agents, units = self.tables, self.tables.agents, battle.units
-        bits = tables.column(lambda unit: [unit.name == name for name in tables.map.types])
-        if tables.map.enemy_bits_reversed:
-            bits[agents:] = bits[agents:, ::-1]
-        health, shields = units.health / tables.health, units.shields / np.maximum(tables.shield, 1)
+def _sides(tables: Tables, battle: Battle) -> tuple[Side, Side]:
+    agents, units = tables.agents, battle.units
+    bits = tables.column(lambda unit: [unit.name == name for name in tables.map.types])
+    if tables.map.enemy_bits_reversed:
+        bits[agents:] = bits[agents:, ::-1]
+    health, shields = units.health / tables.health, units.shields / np.maximum(tables.shield, 1)
+    picks = one_hot(battle.slots - agents, len(battle.slots))
 
-        def side(members: slice) -> Array:
-            has_shields = tables.shield[members].any()
-            return jnp.column_stack([health, *([shields] if has_shields else []), bits])
+    def side(members: slice, listed: Callable[[Any], Array]) -> Side:
+        own = [health, *([shields] if tables.shield[members].any() else []), *bits.T[..., None]]
+        conditions = [listed(one[members]) for one in own]
+        positions = jnp.stack([listed(axis[members]) for axis in units.positions])
+        return Side(conditions[0] > 0, positions, conditions)
 
-        return side(slice(agents))[:agents], side(slice(agents, None))[battle.slots]
+    return (
+        side(slice(agents), lambda values: 1.0 * values),
+        side(
+            slice(agents, None), lambda values: fold(jnp.add, jnp.where(picks, values[None], 0.0))
+        ),
+    )
+
+
+def _sighting(allies: Side, side: Side) -> Sighting:
+    offsets = side.positions[:, None] - allies.positions[:, :, None]
+    spans, both_alive = length(offsets), allies.alive[:, None] & side.alive[None]
+    return Sighting(offsets, both_alive & (spans < SIGHT), both_alive & (spans <= SHOOTING_RANGE))
+
+
+def _action_mask(tables: Tables, allies: Side, of_allies: Sighting, of_enemies: Sighting) -> Array:
+    alive, targets, agents = allies.alive[:, None], of_enemies.in_range, tables.agents
+    ahead = jnp.floor(allies.positions[:, :, None] + DIRECTIONS.T[:, None, :, None])
+    low, high = tables.bounds.swapaxes(0, 1)[:, :, None, None]
+    inside = (ahead >= low) & (ahead < high)
+    if (is_healer := tables.is_healer[:agents]).any():  # Its target actions name agents.
+        patients = jnp.hstack([of_allies.in_range & ~is_healer[None], jnp.zeros_like(targets)])
+        targets = jnp.where(is_healer[:, None], patients[:, : targets.shape[1]], targets)
+    return jnp.hstack([~alive, alive, inside[0] & inside[1] & alive, targets])
+
+
+def _blocks(first: Array, side: Side, sighting: Sighting) -> list[Array]:
+    """What each agent observes of each unit of a side, feature by feature."""
+    between = sighting.offsets / SIGHT
+    features = first, length(between), *between, *(one[None] for one in side.conditions)
+    return [jnp.where(sighting.seen, one, 0.0) for one in features]
+
+
+def _observation_layout(moves: Any, enemies: Any, allies: Any, own: Any) -> np.ndarray:
+    teammates = np.stack(allies, -1)[~np.eye(len(moves), dtype=bool)]
+    parts = moves, np.stack(enemies, -1), teammates, np.stack(own, -1)
+    return np.hstack([part.reshape(len(moves), -1) for part in parts])
+
+
+def _state(tables: Tables, battle: Battle, allies: Side, enemies: Side) -> Array:
+    charge = jnp.where(tables.is_healer, battle.units.energy, battle.units.cooldowns)
+    charge /= tables.column(lambda unit: unit.cooldown_scale)[:, None]
+
+    def features(side: Side, *more: Array) -> list[Array]:
+        places, (health, *rest) = (side.positions - CENTRE) / PLAYABLE_SIZE, side.conditions
+        return [one * side.alive for one in (health, *more, *places, *rest)]
+
+    def layout(allies: Any, enemies: Any, actions: Any) -> np.ndarray:
+        return np.concatenate([np.stack(allies, -1), np.stack(enemies, -1), actions], axis=None)
+
+    actions = one_hot(battle.last_actions, FIRST_TARGET + len(battle.slots))
+    return arranged(layout, features(allies, charge[: tables.agents]), features(enemies), actions)
+
+
+def _reward(tables: Tables, before: Units, after: Units, won: Array) -> Array:
+    """SMAC's scaled reward for damage, kills and a win."""
+    losses = before.health + before.shields - (after.health + after.shields) * after.alive
+    earned = (losses + KILL_REWARD * ~after.alive) * (before.alive & tables.is_enemy)
+    most = WIN_REWARD + ((tables.health + tables.shield + KILL_REWARD) * tables.is_enemy).sum()
+    # SMAC takes the absolute value, so an enemy's healing also pays.
+    return (jnp.abs(earned.sum(0)) + WIN_REWARD * won) * (FULL_RETURN / most)

@@ -10,9 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jromance_envs.contract import EnvSpec, Sketch, TimeStep
+from jromance_envs.kernels import in_lanes
 from jromance_envs.smac_sim import rules
 from jromance_envs.smac_sim.battle import Battle
-from jromance_envs.smac_sim.encoding import FULL_RETURN, Encoding
+from jromance_envs.smac_sim.encoding import FULL_RETURN, time_step
 from jromance_envs.smac_sim.maps import BAND, MAPS, OPEN_GROUND, Map, army, as_in_smac
 from jromance_envs.smac_sim.tables import Tables
 
@@ -27,11 +28,6 @@ class SmacSim:
     def tables(self) -> Tables:
         """The map's units, as arrays."""
         return Tables(self.map)
-
-    @property
-    def encoding(self) -> Encoding:
-        """What turns a battle into SMAC's observations."""
-        return Encoding(self.tables)
 
     @functools.cached_property
     def spec(self) -> EnvSpec:
@@ -53,22 +49,7 @@ class SmacSim:
 
     def observe(self, before: Battle, battle: Battle) -> TimeStep:
         """The time step that a transition leads to."""
-        encoding, agents = self.encoding, self.tables.agents
-        # A side with only its medivac left is beaten.
-        allies, enemies = jnp.split(battle.units.alive & ~self.tables.is_healer, [agents])
-        won, terminated = allies.any() & ~enemies.any(), ~allies.any() | ~enemies.any()
-        action_mask = encoding.action_mask(battle)
-        return TimeStep(
-            observations=encoding.observations(battle, action_mask),
-            state=encoding.state(battle),
-            action_mask=action_mask,
-            alive=battle.units.alive[:agents],
-            visible=encoding.seen(battle)[:, :agents] & ~jnp.eye(agents, dtype=bool),
-            reward=encoding.reward(before.units, battle.units, won),
-            terminated=terminated,
-            truncated=~terminated & (battle.time >= self.map.max_steps),
-            won=won,
-        )
+        return in_lanes(time_step, self.tables.in_lanes)(before.units, battle)
 
     def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
         """The same start with that agent out of the game."""
@@ -85,7 +66,7 @@ class SmacSim:
     def sketch(self, state: Battle, actions: Array) -> Sketch:
         """What a clip draws of this state and these actions."""
         tables = self.tables
-        units = rules.give_orders(tables, state, actions)
+        units = in_lanes(rules.give_orders, tables.in_lanes)(state, actions)
         return Sketch(
             corners=tables.bounds.T,
             positions=units.positions.T,

@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array
 
 from jromance_envs import draws
-from jromance_envs.lanes import in_lanes
+from jromance_envs.kernels import in_lanes
+from jromance_envs.lanes import fold
 from jromance_envs.smac_sim import combat, motion, targeting
 from jromance_envs.smac_sim.battle import (
     NO_TARGET,
@@ -14,6 +15,7 @@ from jromance_envs.smac_sim.battle import (
     Units,
     dot,
     length,
+    marks,
     of_target,
     place_of,
     unit_vectors,
@@ -59,37 +61,35 @@ def start(tables: Tables, key: Array) -> Battle:
 
 def advance(tables: Tables, battle: Battle, actions: Array, key: Array) -> Battle:
     """The battle one step on, after the agents' actions."""
-
-    def fight(inputs: tuple[Units, Array]) -> Units:
-        units, luck = inputs
-        wide = tables.in_lanes
-        return jax.lax.fori_loop(0, BEATS_PER_STEP, lambda _, now: _beat(wide, now, luck), units)
-
-    units = give_orders(tables, battle, actions)
     # No weapon fires twice in a step, so one draw for each unit is enough.
-    units = in_lanes(fight)((units, draws.uniform(key, units.health.shape)))
+    luck = draws.uniform(key, battle.units.health.shape)
+    units = in_lanes(_fight, tables.in_lanes)(battle, actions, luck)
     return Battle(units, battle.slots, actions, battle.time + 1)
 
 
 def give_orders(tables: Tables, battle: Battle, actions: Array) -> Units:
-    """The units, with the orders that these actions and the enemy's script give."""
-    units, agents, enemies = battle.units, tables.agents, len(battle.slots)
+    """The units, with the orders that these actions give. Every array ends in lanes."""
+    units, enemies = battle.units, len(battle.slots)
+    actions = jnp.pad(actions, ((0, enemies), (0, 0)))
     slots = actions - FIRST_TARGET
-    targets = jnp.where(tables.is_healer[:agents], slots, battle.slots[slots.clip(0, enemies - 1)])
-    targets = jnp.pad(jnp.where(slots >= 0, targets, NO_TARGET), (0, enemies))
-    moves = jnp.pad(jax.nn.one_hot(actions - FIRST_MOVE, len(DIRECTIONS)), ((0, enemies), (0, 0)))
+    listed = jnp.take_along_axis(battle.slots, slots.clip(0, enemies - 1), 0, mode="clip")
+    targets = jnp.where(slots >= 0, jnp.where(tables.is_healer, slots, listed), NO_TARGET)
+    moves = [actions == FIRST_MOVE + move for move in range(len(DIRECTIONS))]
     # The game rejects an order that the unit cannot carry out, and the old one stands.
     is_unhurt = units.health >= tables.health
     possible = tables.can_target & ~(tables.is_healer[:, None] & is_unhurt[None])
-    rejected = tables.is_enemy | (
-        jax.nn.one_hot(targets, len(targets), dtype=bool) & ~possible
-    ).any(1)
-    goals = units.positions + MOVE_AMOUNT * (moves.T[:, None] * DIRECTIONS[..., None]).sum(0)
+    rejected = tables.is_enemy | fold(jnp.logical_or, marks(targets) & ~possible)
+    way = sum(one[:, None, None] * move[None] for one, move in zip(DIRECTIONS, moves, strict=True))
     return units._replace(
         targets=jnp.where(rejected, units.targets, targets),
-        goals=jnp.where(rejected[None], units.goals, goals),
-        walking=jnp.where(rejected, units.walking, moves.any(1)),
+        goals=jnp.where(rejected[None], units.goals, units.positions + MOVE_AMOUNT * way),
+        walking=jnp.where(rejected, units.walking, (actions >= FIRST_MOVE) & (slots < 0)),
     )
+
+
+def _fight(tables: Tables, battle: Battle, actions: Array, luck: Array) -> Units:
+    units = give_orders(tables, battle, actions)
+    return jax.lax.fori_loop(0, BEATS_PER_STEP, lambda _, now: _beat(tables, now, luck), units)
 
 
 def _beat(tables: Tables, units: Units, luck: Array) -> Units:

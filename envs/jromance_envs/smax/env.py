@@ -1,28 +1,19 @@
-"""SMAX behind the contract: what agents see, and what they are paid."""
+"""SMAX behind the contract."""
 
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jromance_envs.contract import EnvSpec, Sketch, TimeStep, require_step_limit
+from jromance_envs.kernels import in_lanes
 from jromance_envs.smax import original
+from jromance_envs.smax.encoding import REWARD_SCALE, time_step
 from jromance_envs.smax.maps import load_game
-from jromance_envs.smax.rules import (
-    FIRST_ATTACK,
-    STOP,
-    Battle,
-    Rules,
-    distances,
-    headings,
-    offsets,
-)
-
-REWARD_SCALE = 10.0  # SMAX pays at most 2 an episode; the papers' settings assume SMAC's 20.
+from jromance_envs.smax.rules import Battle, Rules
 
 
 @dataclass(frozen=True)
@@ -74,31 +65,7 @@ class Smax:
 
     def observe(self, before: Battle, battle: Battle) -> TimeStep:
         """The time step that a transition leads to."""
-        game, allies, types = self.game, self.game.num_allies, battle.types
-        alive, enemies_alive = jnp.split(battle.alive, [allies])
-        gaps = distances(battle.positions)[:allies]
-        both_alive = alive[:, None] & battle.alive[None]
-        seen = both_alive & (gaps < game.unit_type_sight_ranges[types[:allies], None])
-        in_range = both_alive & (gaps < game.unit_type_attack_ranges[types[:allies], None])
-        can_move = jnp.repeat(alive[:, None], STOP, axis=1)
-        damage = ((before.health - battle.health) / game.unit_type_health[types])[allies:].mean()
-        won = alive.any() & ~enemies_alive.any()  # Both sides can fall in one step.
-        terminated = ~alive.any() | ~enemies_alive.any()
-
-        units = self._unit_features(battle)
-        # SMAX's own `world_state` has raw positions, unbounded cooldowns and no clock.
-        centred = jnp.column_stack([units[:, 0], 2 * units[:, 1:3] - 1, units[:, 3:]])
-        return TimeStep(
-            observations=self._observations(battle, units, seen),
-            state=jnp.append(centred * battle.alive[:, None], battle.time / max(game.max_steps, 1)),
-            action_mask=jnp.column_stack([can_move, jnp.ones_like(alive), in_range[:, allies:]]),
-            alive=alive,
-            visible=seen[:, :allies] & ~jnp.eye(allies, dtype=bool),
-            reward=REWARD_SCALE * (damage + game.won_battle_bonus * won),
-            terminated=terminated,
-            truncated=~terminated & (battle.time > game.max_steps),
-            won=won,
-        )
+        return in_lanes(time_step, self.game)(before.health, battle)
 
     def disable(self, state: Battle, agent: Array) -> tuple[Battle, TimeStep]:
         """The same start with that agent out of the game."""
@@ -122,40 +89,3 @@ class Smax:
             health=state.health / game.unit_type_health[types],
             targets=rules.targets(rules.with_enemy_actions(state, actions, jnp.zeros(len(types)))),
         )
-
-    def _unit_features(self, battle: Battle) -> Array:
-        """A row per unit: health, x, y, cooldown, type."""
-        game, types = self.game, battle.types
-        return jnp.column_stack(
-            [
-                battle.health / game.unit_type_health[types],
-                (battle.positions / Rules(game).map_size).T,
-                (battle.cooldowns / game.unit_type_weapon_cooldowns[types]).clip(0, 1),
-                jax.nn.one_hot(types, game.unit_type_bits),
-            ]
-        )
-
-    def _observations(self, battle: Battle, units: Array, seen: Array) -> Array:
-        game, (allies, count) = self.game, seen.shape
-        last_action = (
-            np.where(np.arange(count) < allies, game.num_ally_actions, game.num_enemy_actions) - 1
-        )
-        attacks = battle.last_actions * (battle.last_actions >= FIRST_ATTACK) / last_action
-        shared = jnp.column_stack([headings(battle.last_actions).T, attacks, units[:, 3:]])
-        sight = game.unit_type_sight_ranges[battle.types[:allies]]
-        relative = offsets(battle.positions)[:, :allies] / sight[None, :, None]
-        blocks = (
-            jnp.concatenate(
-                [
-                    jnp.broadcast_to(units[None, :, :1], (allies, count, 1)),
-                    jnp.moveaxis(relative, 0, -1),
-                    jnp.broadcast_to(shared, (allies, *shared.shape)),
-                ],
-                axis=-1,
-            )
-            * seen[..., None]
-        )
-        before_self = np.arange(count - 1)[None] < np.arange(allies)[:, None]
-        others = jnp.where(before_self[..., None], blocks[:, :-1], blocks[:, 1:])
-        own = (units * battle.alive[:, None])[:allies]
-        return jnp.concatenate([others.reshape(allies, -1), own], axis=1)

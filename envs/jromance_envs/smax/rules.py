@@ -3,6 +3,7 @@
 The tests hold every transition to jaxmarl's. Units are numbered allies first.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ import numpy as np
 from jax import Array
 
 from jromance_envs import draws
-from jromance_envs.lanes import fold, in_lanes
+from jromance_envs.kernels import in_lanes
+from jromance_envs.lanes import fold, one_hot
 
 DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
 STOP, FIRST_ATTACK = 4, 5
@@ -34,18 +36,6 @@ class Battle(NamedTuple):
     def alive(self) -> Array:
         """Which units have health left."""
         return self.health > 0
-
-
-class Orders(NamedTuple):
-    """What holds for each unit through the ticks of a step."""
-
-    targets: Array
-    strides: Array
-    ranges: Array
-    damage: Array
-    radii: Array
-    reloads: Array
-    """[ticks, units]: the cooldown that a shot at that tick would start."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +63,8 @@ class Rules:
         types = (game.unit_type_generator.generate(type_key) if is_drawn else game.scenario).astype(
             int
         )
-        bodies = positions, jnp.ones(units, bool), game.unit_type_radiuses[types]
-        positions = in_lanes(_push_apart)(bodies)
+        alive, radii = jnp.ones(units, bool), game.unit_type_radiuses[types]
+        positions = in_lanes(_push_apart)(positions, alive, radii)
         return Battle(
             positions=positions,
             health=game.unit_type_health[types],
@@ -103,50 +93,40 @@ class Rules:
 
     def advance(self, battle: Battle, ally_actions: Array, luck: Array) -> Battle:
         """The battle one step on, after the allies' actions."""
-        game, types = self.game, battle.types
         actions = self.with_enemy_actions(battle, ally_actions, luck[0])
-        orders = Orders(
-            targets=self.targets(actions),
-            strides=headings(actions)
-            * (game.unit_type_velocities[types] * game.time_per_step)[None],
-            ranges=game.unit_type_attack_ranges[types],
-            damage=game.unit_type_attacks[types],
-            radii=game.unit_type_radiuses[types],
-            reloads=game.unit_type_weapon_cooldowns[types][None]
-            + (3 * luck[1:] - 1) * game.time_per_step,
-        )
-        units = battle.positions, battle.health, battle.cooldowns
-        positions, health, cooldowns = in_lanes(self._fight)((units, orders))
-        return Battle(
-            positions, health, cooldowns, types, actions, battle.destinations, battle.time + 1
-        )
+        return in_lanes(Rules._fight, self)(battle, actions, self.targets(actions), luck[1:])
 
-    def _fight(self, inputs: tuple[tuple[Array, ...], Orders]) -> tuple[Array, ...]:
+    def _fight(self, battle: Battle, actions: Array, targets: Array, luck: Array) -> Battle:
         """The ticks of one step. Every array ends in an axis of lanes."""
-        units, orders = inputs
-        map_size = self.map_size[..., None]
-        aims_at = orders.targets[:, None] == np.arange(len(orders.targets))[None, :, None]
+        game, types, map_size = self.game, battle.types, self.map_size[..., None]
+        speeds = of_type(game.unit_type_velocities, types) * game.time_per_step
+        strides, aims_at = headings(actions) * speeds[None], one_hot(targets, len(targets))
+        ranges = of_type(game.unit_type_attack_ranges, types)
+        damage, radii = (
+            of_type(one, types) for one in (game.unit_type_attacks, game.unit_type_radiuses)
+        )
+        periods = of_type(game.unit_type_weapon_cooldowns, types)
 
-        def tick(units: tuple[Array, ...], reloads: Array) -> tuple[tuple[Array, ...], None]:
+        def tick(units: tuple[Array, ...], luck: Array) -> tuple[tuple[Array, ...], None]:
             positions, health, cooldowns = units
             alive = health > 0
             x, y = (fold(jnp.add, jnp.where(aims_at, axis[None], 0)) - axis for axis in positions)
-            in_range = (jnp.sqrt(x * x + y * y) < orders.ranges) & fold(
+            in_range = (jnp.sqrt(x * x + y * y) < ranges) & fold(
                 jnp.logical_or, aims_at & alive[None]
             )
             fires = in_range & alive & (cooldowns <= 0)
             received = fold(
-                jnp.add, jnp.where(aims_at, (fires * orders.damage)[:, None], 0).swapaxes(0, 1)
+                jnp.add, jnp.where(aims_at, (fires * damage)[:, None], 0).swapaxes(0, 1)
             )
-            positions = jnp.where(
-                alive[None], (positions + orders.strides).clip(0, map_size), positions
-            )
+            positions = jnp.where(alive[None], (positions + strides).clip(0, map_size), positions)
             at_wall = (positions <= 0) | (positions >= map_size)
             health = jnp.maximum(health - received, 0) * ~(at_wall[0] | at_wall[1])
-            cooldowns = jnp.where(fires, reloads, cooldowns - self.game.time_per_step)
-            return (_push_apart((positions, health > 0, orders.radii)), health, cooldowns), None
+            reloads = periods + (3 * luck - 1) * game.time_per_step
+            cooldowns = jnp.where(fires, reloads, cooldowns - game.time_per_step)
+            return (_push_apart(positions, health > 0, radii), health, cooldowns), None
 
-        return jax.lax.scan(tick, units, orders.reloads)[0]
+        units = jax.lax.scan(tick, (battle.positions, battle.health, battle.cooldowns), luck)[0]
+        return Battle(*units, types, actions, battle.destinations, battle.time + 1)
 
     def _enemy_actions(self, battle: Battle, luck: Array) -> Array:
         """Keep the last target, else shoot the nearest, else chase anyone in sight, else march."""
@@ -169,11 +149,15 @@ class Rules:
         return jnp.where(in_range.any(1), FIRST_ATTACK + target, move)
 
 
+def of_type(table: Any, types: Array) -> Array:
+    """Each unit's entry in a table by type. Unlike a gather, this vectorises."""
+    entries = (jnp.where(types == kind, value, 0.0) for kind, value in enumerate(np.asarray(table)))
+    return functools.reduce(jnp.add, entries)
+
+
 def headings(actions: Array) -> Array:
     """[2, units]: the unit vector of a move, and zero for any other action."""
-    return jnp.asarray(
-        (DIRECTIONS[..., None] * (actions[None] == np.arange(STOP)[:, None])[:, None]).sum(0)
-    )
+    return jnp.stack([of_type(axis, actions) for axis in DIRECTIONS.T])
 
 
 def offsets(positions: Array) -> Array:
@@ -187,9 +171,8 @@ def distances(positions: Array) -> Array:
     return jnp.sqrt(x * x + y * y)
 
 
-def _push_apart(bodies: tuple[Array, Array, Array]) -> Array:
-    """Positions, given them, who is alive and the radii, all in lanes."""
-    positions, alive, radii = bodies
+def _push_apart(positions: Array, alive: Array, radii: Array) -> Array:
+    """The new positions. Every array ends in lanes."""
     gaps = distances(positions) + np.eye(len(alive), dtype=np.float32)[..., None] + 1e-6
     overlaps = jnp.maximum((radii[:, None] + radii[None]) / gaps - 1, 0) * (
         alive[:, None] & alive[None]
