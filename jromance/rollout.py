@@ -7,13 +7,16 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack, Insight, Perturbation, Scene
 from jromance.attacks.norms import Norm, size_of
 from jromance.networks.policy import NO_ACTION, Decision, Policy, View
+from jromance.utils.devices import take_rows
 from jromance.utils.dice import with_new_keys
 from jromance.utils.errors import UnplayableError
+from jromance.utils.sharing import in_shares
 from jromance.utils.types import Carry, Memory, Params, PyTree, State
 from jromance_envs import Env, HostedEnv, TimeStep, draws
 
@@ -324,26 +327,25 @@ class Rollout:
                 fresh = self.start(sides, key, done)
             return _choose(done, fresh, self.step(sides, game, key))
 
-        def advance(
-            carry: tuple[RolloutState, RolloutState], keys: Array
-        ) -> tuple[tuple[RolloutState, RolloutState], Frame]:
-            games, fresh = carry
-            starts = jax.tree.map(lambda leaf: leaf[:, :per_attacker], fresh)
-            games = _over_games(step_or_restart)(sides, games, starts, keys)
-            # Starts are drawn once a window and passed round, which is cheaper than resetting
-            # every game at every step.
-            fresh = jax.tree.map(lambda leaf: jnp.roll(leaf, 1, axis=1), fresh)
-            return (games, fresh), games.frame
+        # Starts are drawn once a window and passed round, which is cheaper than resetting every
+        # game at every step.
+        count = max(per_attacker, LEAST_STARTS)
+        starts = self.start_many(sides, start_key, (attackers, count))
+        places = (np.arange(per_attacker)[None] - np.arange(steps)[:, None]) % count
 
-        carry = (
-            games,
-            self.start_many(sides, start_key, (attackers, max(per_attacker, LEAST_STARTS))),
-        )
-        (last, _), frames = jax.lax.scan(
-            advance, carry, jax.random.split(steps_key, (steps, *shape))
-        )
-        frames = jax.tree.map(lambda x, xs: jnp.concatenate([x[None], xs]), games.frame, frames)
-        return last, Windows(games.memory, frames)
+        def advance(games: RolloutState, inputs: tuple[Array, Array]) -> tuple[RolloutState, Frame]:
+            fresh = take_rows(starts, np.s_[:, inputs[0]])
+            games = _over_games(step_or_restart)(sides, games, fresh, inputs[1])
+            return games, games.frame
+
+        def play(games: RolloutState, places: Array, keys: Array) -> tuple[Any, Frame]:
+            last, frames = jax.lax.scan(advance, games, (places, keys))
+            frames = jax.tree.map(lambda x, xs: jnp.vstack([x[None], xs]), games.frame, frames)
+            return (last.env_state, last.memory), frames
+
+        keys = jax.random.split(steps_key, (steps, *shape))
+        (state, memory), frames = in_shares(play, (1, 1, 2), (1, 2))(games, places, keys)
+        return RolloutState(state, memory, take_rows(frames, -1)), Windows(games.memory, frames)
 
 
 def enforce_budget(chosen: Array, wanted: Array, scene: Scene) -> Array:

@@ -33,7 +33,7 @@ def in_lanes(function: Callable[..., Any], *constants: Hashable) -> Callable[...
         # One array takes one transpose. And XLA aborts on a kernel with an input that it has
         # found no use for, which cannot happen to the only one.
         vector = jnp.concatenate([leaf.ravel() for leaf in leaves], dtype=kernel.dtype)
-        return kernel.structure.unflatten(_IN_LANES.bind(vector, kernel=kernel))
+        return jax.tree.unflatten(kernel.structure, _IN_LANES.bind(vector, kernel=kernel))
 
     return for_one_battle
 

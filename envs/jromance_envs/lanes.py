@@ -41,6 +41,7 @@ def arranged(layout: Callable[..., np.ndarray], *pieces: Any) -> Array:
     leaves, structure = jax.tree.flatten(pieces)
     ends = np.cumsum([math.prod(leaf.shape[:-1]) for leaf in leaves])
     parts = zip(np.split(np.arange(ends[-1]), ends[:-1]), leaves, strict=True)
-    order = layout(*structure.unflatten(part.reshape(leaf.shape[:-1]) for part, leaf in parts))
+    numbers = [part.reshape(leaf.shape[:-1]) for part, leaf in parts]
+    order = layout(*jax.tree.unflatten(structure, numbers))
     entries = jnp.concatenate([leaf.reshape(-1, leaf.shape[-1]) for leaf in leaves], dtype=float)
     return entries.at[order].get(mode="promise_in_bounds", wrap_negative_indices=False)

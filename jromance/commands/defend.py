@@ -109,7 +109,7 @@ def _fit(one: LoadedTeam, settings: DefendSettings, folder: Path, options: Optio
         turn = turn.lower(shapes, *inputs, np.int32(0)).compile()
         if latest:
             saved = arrays.state_from_arrays(checkpoints.load(latest), shapes, spread.rows)
-        state = arrays.with_keys(spread.place(saved), shapes) if latest else start(*inputs)
+        state = arrays.with_keys(spread.assemble(saved), shapes) if latest else start(*inputs)
         progress.running()
         saved_at = time.monotonic()
         with deferred_signals() as signals:
@@ -126,8 +126,9 @@ def _fit(one: LoadedTeam, settings: DefendSettings, folder: Path, options: Optio
                 is_tenth = count * 10 % fitter.turns < 10
                 progress.advance(count * pace, f"turn {count} of {fitter.turns}" * is_tenth)
                 if signals or time.monotonic() - saved_at >= options.checkpoint_seconds:
-                    whole = spread.fetch(arrays.without_keys(state))
-                    checkpoints.save(folder / str(count), arrays.to_arrays(whole, "state"))
+                    blocks = spread.blocks(arrays.without_keys(state))
+                    checkpoints.save(folder / str(count), arrays.state_to_arrays(blocks))
+                    del blocks  # The next turn could not reuse memory that they still show.
                     checkpoints.prune(folder)
                     saved_at = time.monotonic()
                     if signals:

@@ -52,6 +52,11 @@ class Batch(NamedTuple):
         """[steps, windows, agents]: those that the agents chose, whatever was then forced."""
         return self.views.last_chosen[1:]
 
+    @property
+    def steps(self) -> Array:
+        """How many of its steps are no resets, or 1 if there is none."""
+        return jnp.maximum(self.outcomes.is_step.sum(), 1)
+
     def outputs(self, policy: Agents, params: Params) -> Array:
         """[steps + 1, windows, agents, actions]: the policy's preferences at every frame."""
         return policy.unroll(params, self.memory, self.views, self.outcomes.done)
@@ -65,7 +70,7 @@ class Batch(NamedTuple):
                 f"{list(values.shape)}; drop the last frame with [:-1]"
             )
         by_step = values.reshape(*is_step.shape, -1).mean(-1)
-        return jnp.where(is_step, by_step, 0).sum() / jnp.maximum(is_step.sum(), 1)
+        return jnp.where(is_step, by_step, 0).sum() / self.steps
 
     def take(self, windows: Array) -> "Batch":
         """The windows with these numbers."""

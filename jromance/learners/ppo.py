@@ -1,11 +1,13 @@
 """Recurrent PPO (Schulman et al., 2017) with a central critic, MAPPO, or one for each agent."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.learners.base import Clock, Learner
@@ -13,6 +15,8 @@ from jromance.learners.batch import Batch
 from jromance.learners.optimizer import TrainState
 from jromance.networks.layers import apply, dense
 from jromance.networks.policy import log_probabilities, values_of
+from jromance.utils.devices import take_rows
+from jromance.utils.sharing import summed_shares
 from jromance.utils.types import Metrics, Params
 from jromance_envs import TimeStep
 
@@ -65,15 +69,19 @@ class Ppo(Learner):
 
         def step(state: TrainState, drawn: tuple[Array, Array]) -> tuple[TrainState, Any]:
             windows, key = drawn
-            part, aims = batch.take(windows), jax.tree.map(lambda leaf: leaf[:, windows], targets)
+            whole = batch.take(windows)
 
-            def objective(params: Params) -> tuple[Array, Array]:
+            def objective(params: Params, own: Array) -> tuple[Array, Array]:
+                part, aims = batch.take(own), take_rows(targets, np.s_[:, own])
+                weight = _count(_choices(part)) / _count(_choices(whole))
                 surrogate, entropy = self.surrogate(params, part, aims.advantages)
                 errors = self._values(params, part)[:-1] - aims.values
-                loss = part.mean(errors**2) - surrogate - ppo.entropy_weight * entropy
-                return loss + self.penalty(params, part, key), entropy
+                loss = part.mean(errors**2) + self.penalty(params, part, key)
+                gain = surrogate + ppo.entropy_weight * entropy
+                return loss * (part.steps / whole.steps) - weight * gain, weight * entropy
 
-            terms, grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+            gradient = jax.value_and_grad(objective, has_aux=True)
+            terms, grads = summed_shares(functools.partial(gradient, state.params), windows)
             return self.optimizer.step(state, grads, rate), terms
 
         keys = jax.random.split(key, len(orders))
@@ -102,12 +110,11 @@ class Ppo(Learner):
         mask, clip = batch.views.action_mask[:-1], self.setup.settings.ppo.clip
         new = log_probabilities(batch.outputs(self.policy, params)[:-1], mask)
         old = log_probabilities(batch.preferences, mask)
-        # At a reset, the old preferences belong to no step.
-        counts = batch.outcomes.is_step[..., None] & (mask.sum(-1) > 1)
+        counts = _choices(batch)
         ratios = jnp.exp(jnp.where(counts, values_of(new - old, batch.actions), 0))
         gains = jnp.minimum(ratios * advantages, ratios.clip(1 - clip, 1 + clip) * advantages)
         entropies = -(jnp.exp(new) * new * mask).sum(-1)
-        total = jnp.maximum(counts.sum(), 1)
+        total = _count(counts)
         return (gains * counts).sum() / total, (entropies * counts).sum() / total
 
     def team_value(self, params: Params, values: Array, actions: Array, step: TimeStep) -> Array:
@@ -144,3 +151,12 @@ class Ippo(Ppo):
         agents = self.setup.spec.num_agents
         identities = jnp.broadcast_to(jnp.eye(agents), (*observations.shape[:-1], agents))
         return jnp.concatenate([observations, identities], -1)
+
+
+def _choices(batch: Batch) -> Array:
+    """Where an agent had a choice. At a reset, the old preferences belong to no step."""
+    return batch.outcomes.is_step[..., None] & (batch.views.action_mask[:-1].sum(-1) > 1)
+
+
+def _count(marks: Array) -> Array:
+    return jnp.maximum(marks.sum(), 1)

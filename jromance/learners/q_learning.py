@@ -1,5 +1,6 @@
 """Recurrent Q-learning from a replay: QMIX, VDN, QPLEX and independent learners."""
 
+import functools
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -14,6 +15,8 @@ from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
 from jromance.networks.layers import apply
 from jromance.networks.mixers import Mixer, MixerInput, Qmix, Qplex, Unmixed, Vdn
 from jromance.networks.policy import Exploring, Policy, best_actions
+from jromance.utils.devices import take_rows
+from jromance.utils.sharing import summed_shares
 from jromance.utils.types import Memory, Metrics, Params
 from jromance_envs import TimeStep
 
@@ -66,16 +69,22 @@ class QLearning(Learner):
     ) -> tuple[QLearningState, Metrics]:
         stage, learning_rate = self.setup.stage, self.learning_rate(clock)
 
+        def batch_at(slots: Array) -> Batch:
+            memory, rest = take_rows(state.replay.items, slots)
+            return swap_leading_axes(rest)._replace(memory=memory)
+
         def step(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
             (trainee, total), step_key = carry, jax.random.fold_in(key, index)
-            memory, rest = state.replay.sample(step_key, stage.batch_windows)
-            batch = swap_leading_axes(rest)._replace(memory=memory)
+            slots = state.replay.draw(step_key, stage.batch_windows)
 
-            def objective(params: Params) -> Array:
+            def objective(params: Params, part: Array) -> Array:
+                batch = batch_at(part)
                 loss = self.td_loss(params, trainee.target_params, batch)
-                return loss + self.penalty(params, batch, step_key)
+                loss += self.penalty(params, batch, step_key)
+                return loss * (batch.steps / batch_at(slots).steps)
 
-            loss, grads = jax.value_and_grad(objective)(trainee.params)
+            gradient = functools.partial(jax.value_and_grad(objective), trainee.params)
+            loss, grads = summed_shares(gradient, slots)
             return self.optimizer.step(trainee, grads, learning_rate), total + loss
 
         updates, moves = (

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.utils.devices import take_rows
 from jromance.utils.types import PyTree
 
 
@@ -40,8 +41,11 @@ class ReplayBuffer(NamedTuple):
 
     def sample(self, key: Array, count: int) -> PyTree:
         """Draw from the written items with replacement. Add something first."""
-        slots = jax.random.randint(key, (count,), 0, self.size)
-        return jax.tree.map(lambda ring: ring[slots], self.items)
+        return take_rows(self.items, self.draw(key, count))
+
+    def draw(self, key: Array, count: int) -> Array:
+        """The slots of such a sample."""
+        return jax.random.randint(key, (count,), 0, self.size)
 
 
 def swap_leading_axes(tree: PyTree) -> PyTree:

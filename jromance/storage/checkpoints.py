@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Awaitable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orbax.checkpoint as ocp
@@ -18,6 +18,7 @@ from jromance.utils.arrays import Arrays
 from jromance.utils.errors import InputError
 
 ASIDE = ".orbax-checkpoint-tmp"
+CHUNK_BYTES = 2**24  # A whole replay as one chunk would be copied to be compressed.
 INDEX, SHARD = "manifest.ocdbt", "ocdbt.process_0"
 OWN_FILE = re.compile(
     r"(_METADATA|_CHECKPOINT_METADATA|_sharding|commit_success\.txt|array_metadatas/process_\d+"
@@ -33,7 +34,9 @@ def save(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with _plain_path(path.parent) as parent, _checkpointer() as checkpointer:
-            checkpointer.save(parent / path.name, arrays)
+            lent = {name: np.asarray(values).view(_Lent) for name, values in arrays.items()}
+            chunks = dict.fromkeys(arrays, ocp.SaveArgs(chunk_byte_size=CHUNK_BYTES))
+            checkpointer.save(parent / path.name, args=ocp.args.PyTreeSave(lent, save_args=chunks))
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception too.
         number = next((one for one in errno.errorcode if os.strerror(one) in str(error)), None)
         cause = os.strerror(number) if number else _first_line(error)
@@ -89,6 +92,13 @@ def _whole(folder: Path) -> list[Path]:
     marks = ("_METADATA", "_CHECKPOINT_METADATA", INDEX)
     numbered = (path for path in folder.glob("*") if path.name.isdecimal())
     return [path for path in numbered if any((path / mark).is_file() for mark in marks)]
+
+
+class _Lent(np.ndarray):
+    """Orbax copies each array in case it changes during the write, but `save` waits for that."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
 
 class _PatientHandler(ocp.type_handlers.NumpyHandler):

@@ -35,18 +35,21 @@ class MetricsFile:
     """Checkpoints hold the file's text, so resuming drops the rows of work that was lost."""
 
     def __init__(self, folder: RunFolder, text: str = "") -> None:
-        self._folder, self._rows = folder, list[Row]()
+        self._folder, self._columns, self.text = folder, list(COLUMNS), ""
         self.append(list(csv.DictReader(io.StringIO(text))))
 
     def append(self, rows: list[Row]) -> None:
         """Add rows, and write the file anew."""
-        self._rows += [{_column(name): _cell(row[name]) for name in row} for row in rows]
-        further = sorted({name for row in self._rows for name in row}.difference(COLUMNS))
-        lines = io.StringIO()
-        writer = csv.DictWriter(lines, [*COLUMNS, *further], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(self._rows)
-        self.text = lines.getvalue()
+        rows = [{_column(name): _cell(row[name]) for name in row} for row in rows]
+        further = sorted(set(self._columns).union(*rows).difference(COLUMNS))
+        if [*COLUMNS, *further] != self._columns:  # The earlier rows need the new column too.
+            rows, self.text = [*csv.DictReader(io.StringIO(self.text)), *rows], ""
+        self._columns, lines = [*COLUMNS, *further], io.StringIO()
+        writer = csv.DictWriter(lines, self._columns, lineterminator="\n")
+        if not self.text:
+            writer.writeheader()
+        writer.writerows(rows)
+        self.text += lines.getvalue()
         self._folder.write(FILE, self.text)
 
 

@@ -19,7 +19,7 @@ from jromance.training.compiled_stage import Snapshot
 from jromance.training.plan import Plan
 from jromance.training.progress import Progress
 from jromance.training.trackers import Opener
-from jromance.utils.arrays import Arrays, to_arrays
+from jromance.utils.arrays import Arrays, state_to_arrays
 from jromance.utils.errors import InputError, notify
 from jromance.utils.types import Params, Row
 from jromance_envs import HostedEnv
@@ -117,13 +117,13 @@ class Callback(abc.ABC):
         saved, self._saved = self._saved, {}
         return saved
 
-    def save(self, stage: Stage, state: StageState, snapshot: Snapshot, steps: int) -> None:
-        """Write a checkpoint, and drop the one before it."""
+    def save(self, stage: Stage, blocks: list[StageState], snapshot: Snapshot, steps: int) -> None:
+        """Write a checkpoint of a state in blocks of rows, and drop the one before it."""
         team = snapshot.team if self.plan.kind == "train" else None
         kind = "observations" if stage.method.attack.uses_radius else "actions"
         attackers = snapshot.saved_attackers and snapshot.tested_attackers
         arrays = pack(team, {kind: attackers}, steps, self.counts.get("extra_steps"))
-        arrays |= self.notes | to_arrays(state, "state")
+        arrays |= self.notes | state_to_arrays(blocks)
         arrays["metrics"] = np.frombuffer(self._metrics.text.encode(), np.uint8)
         checkpoints.save(self.folder.checkpoints / str(steps), arrays)
         checkpoints.prune(self.folder.checkpoints)

@@ -15,7 +15,6 @@ from jromance.methods.stage import StageState
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
-from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Metrics, Params, Values
 from jromance_envs.contract import run_in
@@ -38,7 +37,7 @@ class CompiledStage:
         self._plan, self._index = max(plans, key=lambda plan: plan.settings.budget), index
         self.stage = self._plan.stages[index]
         seeds = [seed for plan in plans for seed in plan.seeds]
-        self.spread = spread = Spread.over_devices(len(seeds), self.stage.env)
+        self.spread = spread = self._plan.spread(len(seeds), self.stage.env)
         self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
         varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]

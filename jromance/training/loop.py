@@ -15,7 +15,7 @@ from jromance.training.compiled_stage import CompiledStage
 from jromance.training.progress import Progress
 from jromance.utils import machine
 from jromance.utils.arrays import state_from_arrays, with_keys, without_keys
-from jromance.utils.devices import join_rows, take_rows
+from jromance.utils.devices import join_rows, slice_rows, take_rows
 from jromance.utils.errors import DivergedError, InputError, Stopped
 from jromance.utils.signals import deferred_signals
 from jromance.utils.types import Params, PyTree
@@ -92,9 +92,13 @@ class TrainLoop:
 
     def _shares(self, tree: PyTree) -> Iterator[tuple[Callback, Any]]:
         """Each run's rows of `tree`."""
+        for book, first, end in self._ranges():
+            yield book, take_rows(tree, slice(first, end))
+
+    def _ranges(self) -> Iterator[tuple[Callback, int, int]]:
         ends = itertools.accumulate((len(book.plan.seeds) for book in self.books), initial=0)
         for book, (first, end) in zip(self.books, itertools.pairwise(ends), strict=True):
-            yield book, take_rows(tree, slice(first, end))
+            yield book, first, end
 
     def _require_finite(self, finite: np.ndarray, steps: int) -> None:
         for book, own in self._shares(finite):
@@ -112,21 +116,19 @@ class TrainLoop:
                 )
 
     def _restore(self, program: CompiledStage) -> StageState:
-        states = []
+        blocks = []
         for book in self.books:
             try:
-                states.append(
-                    state_from_arrays(book.take_state(), program.shapes, len(book.plan.seeds))
-                )
+                blocks += state_from_arrays(book.take_state(), program.shapes, len(book.plan.seeds))
             except InputError as error:
                 raise InputError(
                     f"{book.folder.checkpoints} does not fit this run: {error}"
                 ) from None
-        placed = program.spread.place(join_rows(states) if states[1:] else states[0])
-        return with_keys(placed, program.shapes)
+        return with_keys(program.spread.assemble(blocks), program.shapes)
 
     def _save(self, program: CompiledStage, state: StageState, steps: int) -> None:
-        machine.release_memory()  # Saving copies the state, which sets the peak.
-        whole = program.spread.fetch(without_keys(state)), program.snapshot(state)
-        for book, (own_state, snapshot) in self._shares(whole):
-            book.save(program.stage, own_state, snapshot, steps)
+        blocks, snapshot = program.spread.blocks(without_keys(state)), program.snapshot(state)
+        for book, first, end in self._ranges():
+            own = slice_rows(blocks, first, end), take_rows(snapshot, slice(first, end))
+            book.save(program.stage, *own, steps)
+        machine.release_memory()

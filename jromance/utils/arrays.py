@@ -35,11 +35,24 @@ def from_arrays(arrays: Arrays, prefix: str, like: PyTree, rows: tuple[int, ...]
     return jax.tree.map_with_path(restore, like)
 
 
-def state_from_arrays(arrays: Arrays, like: PyTree, rows: int) -> Any:
-    """A training state of `rows` rows. Like the arrays, it holds its keys as plain numbers."""
+def state_to_arrays(blocks: list[PyTree]) -> Arrays:
+    """A training state, in blocks of rows as the devices hold it. Joining them would copy it."""
+    named = (to_arrays(block, _block_name(number)) for number, block in enumerate(blocks))
+    return {name: values for arrays in named for name, values in arrays.items()}
+
+
+def state_from_arrays(arrays: Arrays, like: PyTree, rows: int) -> list[PyTree]:
+    """The blocks of a state of `rows` rows. Like the arrays, they hold keys as plain numbers."""
     plain = jax.eval_shape(without_keys, like)
     row = jax.tree.map(lambda one: jax.ShapeDtypeStruct(one.shape[1:], one.dtype), plain)
-    return from_arrays(arrays, "state", row, (rows,))
+    blocks: list[PyTree] = []
+    while rows:
+        prefix = _block_name(len(blocks))
+        sizes = (len(one) for name, one in arrays.items() if name.startswith(f"{prefix}."))
+        size = min(next(sizes, rows), rows)
+        blocks.append(from_arrays(arrays, prefix, row, (size,)))
+        rows -= size
+    return blocks
 
 
 def without_keys(tree: PyTree) -> PyTree:
@@ -69,6 +82,10 @@ def digest(arrays: Arrays) -> str:
 def tree_digest(tree: PyTree) -> str:
     """A short digest of a tree's weights."""
     return digest(to_arrays(tree, ""))[:12]
+
+
+def _block_name(number: int) -> str:
+    return f"state-{number}" if number else "state"
 
 
 def _is_key(leaf: PyTree) -> bool:

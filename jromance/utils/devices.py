@@ -1,5 +1,6 @@
 """Laying a batch of seeds over the local devices."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jromance.utils.jit import jit
+from jromance.utils.sharing import CORES
 from jromance.utils.types import PyTree
 from jromance_envs import Env, HostedEnv
 
 ROWS = PartitionSpec("rows")
+MOST_SHARES = 2
+"""The cores that one row may use. More would each have too few games to fill a vector."""
 
 
 @dataclass(frozen=True)
@@ -22,27 +26,31 @@ class Spread:
 
     rows: int
     devices: tuple[Any, ...]
+    shares: int = 1
+    """How many of the devices hold each row, and share its work; see `sharing`."""
 
     @classmethod
-    def over_devices(cls, rows: int, env: Env) -> Self:
+    def over_devices(cls, rows: int, env: Env, may_share: bool = False) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
+        if may_share and devices[0].platform == "cpu" and MOST_SHARES * rows <= len(devices):
+            return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES)
         return cls(rows, tuple(devices[: math.ceil(rows / math.ceil(rows / len(devices)))]))
 
     @property
     def rows_each(self) -> int:
         """The rows on each device."""
-        return math.ceil(self.rows / len(self.devices))
+        return math.ceil(self.rows * self.shares / len(self.devices))
 
     @property
     def padded_rows(self) -> int:
         """The rows on all devices, with the copies."""
-        return self.rows_each * len(self.devices)
+        return self.rows_each * len(self.devices) // self.shares
 
     @property
     def mesh(self) -> Mesh:
-        """The devices, along one axis."""
-        return Mesh(np.array(self.devices), ("rows",))
+        """The devices, by their rows and by their share of those."""
+        return Mesh(np.array(self.devices).reshape(-1, self.shares), ("rows", CORES))
 
     def place(self, tree: PyTree) -> PyTree:
         """Arrays with `rows` rows, as `jit`'s programs take them."""
@@ -53,14 +61,43 @@ class Spread:
 
     def fetch(self, tree: PyTree) -> PyTree:
         """The inverse of `place`, as NumPy's arrays."""
+        blocks = self.blocks(tree)
+        return join_rows(blocks) if blocks[1:] else blocks[0]
 
-        def fetched(leaf: jax.Array) -> np.ndarray:
+    def blocks(self, tree: PyTree) -> list[PyTree]:
+        """The same, as a tree for each device's rows. On a CPU, these are no copies."""
+
+        def on(device: Any, leaf: jax.Array) -> np.ndarray:
             # jax.device_get would keep a second copy of each shard.
-            shards = sorted(leaf.addressable_shards, key=lambda shard: shard.index[0].start or 0)
-            parts = [np.asarray(shard.data) for shard in shards]
-            return (np.concatenate(parts) if parts[1:] else parts[0])[: self.rows]
+            shard = next(one for one in leaf.addressable_shards if one.device == device)
+            return np.asarray(shard.data)[: self.rows - (shard.index[0].start or 0)]
 
-        return jax.tree.map(fetched, tree)
+        if not self.devices[1:]:
+            return [jax.tree.map(np.asarray, tree)]
+        return [jax.tree.map(functools.partial(on, one), tree) for one in self.mesh.devices[:, 0]]
+
+    def assemble(self, blocks: list[PyTree]) -> PyTree:
+        """`place`, for rows that come in blocks of any size.
+
+        It empties the list and frees each array in turn, since a state may fill half the memory.
+        """
+        structure = jax.tree.structure(blocks[0])
+        leaves = [list(one) for one in zip(*map(jax.tree.leaves, blocks), strict=True)]
+        blocks.clear()
+        return jax.tree.unflatten(structure, [self._assembled(parts) for parts in leaves])
+
+    def _assembled(self, parts: list[np.ndarray]) -> jax.Array:
+        shape, shards = (self.padded_rows, *parts[0].shape[1:]), []
+        for devices in self.mesh.devices:
+            own, parts[:] = slice_rows(parts, 0, self.rows_each), slice_rows(parts, self.rows_each)
+            own += [own[-1][-1:]] * (self.rows_each - sum(map(len, own)))
+            rows = np.concatenate(own) if own[1:] else own[0]
+            shards += [jax.device_put(rows, device).block_until_ready() for device in devices]
+        if not shards[1:]:
+            return shards[0]
+        return jax.make_array_from_single_device_arrays(
+            shape, NamedSharding(self.mesh, ROWS), shards
+        )
 
     def jit(
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
@@ -99,6 +136,17 @@ def over_rows(
 def take_rows(tree: PyTree, rows: Any) -> PyTree:
     """These rows of every leaf."""
     return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def slice_rows(blocks: list[PyTree], first: int, end: float = math.inf) -> list[PyTree]:
+    """Those rows of the blocks as if they were joined, still in blocks and with no copy."""
+    sliced, start = [], 0
+    for block in blocks:
+        size = len(jax.tree.leaves(block)[0])
+        low, high = max(first - start, 0), int(min(end - start, size))
+        sliced += [take_rows(block, slice(low, high))] if low < high else []
+        start += size
+    return sliced
 
 
 def join_rows(trees: list[Any], axis: int = 0) -> PyTree:

@@ -19,6 +19,8 @@ from jromance_envs.lanes import fold, one_hot
 DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
 STOP, FIRST_ATTACK = 4, 5
 START_SPREAD = 2.0
+Bodies = tuple[Array, Array, Array]
+"""Positions, health and cooldowns."""
 
 
 class Battle(NamedTuple):
@@ -107,7 +109,7 @@ class Rules:
         )
         periods = of_type(game.unit_type_weapon_cooldowns, types)
 
-        def tick(units: tuple[Array, ...], luck: Array) -> tuple[tuple[Array, ...], None]:
+        def tick(units: Bodies, luck: Array) -> tuple[Bodies, None]:
             positions, health, cooldowns = units
             alive = health > 0
             x, y = (fold(jnp.add, jnp.where(aims_at, axis[None], 0)) - axis for axis in positions)

@@ -1,5 +1,6 @@
 """ROMANCE's evolution of attackers (Algorithm 1): a population drawn from an archive."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from jromance.methods.romance.diversity import distances
 from jromance.methods.romance.population import Population, PopulationState, population
 from jromance.rollout import Rollout, RolloutParams, RolloutState
 from jromance.settings.attackers import ArchiveSettings
+from jromance.utils.sharing import in_shares
 from jromance.utils.types import Metrics, Params
 
 NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
@@ -113,7 +115,8 @@ class Romance(Population):
 
         # All attackers meet the same episodes, so that luck does not rank them.
         keys = jax.random.split(key, self.archive_settings.episodes)
-        trials = jax.vmap(jax.vmap(try_out, (None, 0)), (0, None))(attackers, keys)
+        each = functools.partial(jax.vmap(jax.vmap(try_out, (None, 0)), (0, None)), attackers)
+        trials = in_shares(each, (0,), 1)(keys)
         count = len(trials.attacks)
         points = trials.points.reshape(count, -1, self.feature_size)
         is_point = (slots[None, None] < trials.attacks[..., None]).reshape(count, -1)

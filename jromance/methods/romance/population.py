@@ -20,7 +20,9 @@ from jromance.methods.romance.diversity import diversity
 from jromance.networks.policy import values_of
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import AttackerSettings
+from jromance.utils.devices import take_rows
 from jromance.utils.errors import InputError
+from jromance.utils.sharing import summed_shares
 from jromance.utils.types import Metrics, Params, Setting
 
 DIVERSITY_POINTS = 128
@@ -151,9 +153,9 @@ class Population(Method):
             trainees, totals = carry
             keys = jax.random.split(jax.random.fold_in(key, index), self.size + 1)
             batches = jax.vmap(sample)(state.replays, keys[1:])
-            grads, terms = jax.grad(self.loss, has_aux=True)(
-                trainees.params, trainees.target_params, batches, keys[0]
-            )
+            inputs = trainees.params, trainees.target_params, batches, keys[0]
+            gradient = functools.partial(jax.grad(self.loss, has_aux=True), *inputs)
+            grads, terms = summed_shares(gradient, jnp.arange(self.size))
             return jax.vmap(step)(trainees, grads), totals + jnp.stack(terms) / settings.updates
 
         updates = due(settings.updates, clock.attacker_turn) * clock.is_attackers
@@ -161,13 +163,15 @@ class Population(Method):
         return state._replace(trainees=trainees), {"attacker_loss": means[0], "diversity": means[1]}
 
     def loss(
-        self, params: Params, target_params: Params, batches: Experience, key: Array
+        self, params: Params, target_params: Params, batches: Experience, key: Array, rows: Array
     ) -> tuple[Array, tuple[Array, Array]]:
-        """Eq. 6, and its two terms."""
-        value_loss = jax.vmap(self.value_loss)(params, target_params, batches).mean()
+        """The share of Eq. 6 that falls to the attackers in `rows`, and of its two terms."""
+        own = params, target_params, batches
+        own = take_rows(own, rows) if len(rows) < self.size else own
+        value_loss = jax.vmap(self.value_loss)(*own).sum() / self.size
         points, is_point = sample_attack_points(batches, key)
         values = jax.vmap(self.attack.values, (0, None))(params, points)
-        spread = diversity(self.attack.log_policy(values), is_point)
+        spread = diversity(self.attack.log_policy(values), is_point) * (len(rows) / self.size)
         return value_loss - self.settings.diversity_weight * spread, (value_loss, spread)
 
     def value_loss(self, params: Params, target_params: Params, batch: Experience) -> Array:
