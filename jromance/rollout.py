@@ -30,6 +30,11 @@ class Ball(NamedTuple):
     norm: Norm = "l1"
     victims: int | Literal["all"] = 1
 
+    @classmethod
+    def of(cls, limits: Any) -> "Ball":
+        """That of a run's settings, or of a test's limits."""
+        return cls(limits.norm, limits.victims)
+
 
 PAPERS_BALL = Ball()
 

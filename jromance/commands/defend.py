@@ -105,8 +105,8 @@ def _fit(one: LoadedTeam, settings: DefendSettings, folder: Path, options: Optio
     shapes, pace = start.eval_shape(*inputs), fitter.turn_steps * spread.rows
     with Progress(options.quiet) as progress:
         progress.compiling(FOLDER, done * pace, fitter.turns * pace)
-        turn = spread.jit(fitter.turn, (0, 0, 0, None), donate_argnums=0)
-        turn = turn.lower(shapes, *inputs, np.int32(0)).compile()
+        program = spread.jit(fitter.turn, (0, 0, 0, None), donate_argnums=0)
+        turn = program.compile(shapes, *inputs, np.int32(0))
         if latest:
             saved = arrays.state_from_arrays(checkpoints.load(latest), shapes, spread.rows)
         state = arrays.with_keys(spread.assemble(saved), shapes) if latest else start(*inputs)

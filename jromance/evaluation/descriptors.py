@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -11,7 +10,6 @@ from jromance.evaluation.evaluator import Evaluator, Limits, Opponent, Ranking, 
 from jromance.evaluation.trajectory_encoder import Trajectories, embed
 from jromance.methods.base import AttackerSet
 from jromance.rollout import RolloutState
-from jromance.utils.jit import jit
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Row
 
@@ -39,9 +37,10 @@ def pool_descriptors(
     noise = Opponent(FIXED_ATTACKS["obs-mode1"])
     lessons = evaluator.play(team, noise, limits, TRAINING_EPISODES, "map", _states)
     scores = evaluator.try_out(team, pool, limits, EPISODES_EACH, "map", _states)
-    program = jit(jax.vmap(functools.partial(embed, updates=updates)))
-    keys = seed_keys(evaluator.seeds, "encoder")
-    embeddings = np.asarray(program(_trajectories(lessons), _trajectories(scores), keys))
+    spread, keys = evaluator.spread, seed_keys(evaluator.seeds, "encoder")
+    inputs = spread.place((_trajectories(lessons), _trajectories(scores), keys))
+    program = spread.jit(functools.partial(embed, updates=updates), (0, 0, 0))
+    embeddings = spread.fetch(program(*inputs))
     return _rows(evaluator, "observations", pool.attacker_set, scores, embeddings.mean(2))
 
 

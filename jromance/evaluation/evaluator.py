@@ -96,9 +96,11 @@ class Ranking(NamedTuple):
 class Evaluator:
     """Plays teams, whose params have a row per seed. Episodes of one `purpose` start alike."""
 
-    def __init__(self, env: Env, policy: Policy, seeds: Sequence[int]) -> None:
+    def __init__(
+        self, env: Env, policy: Policy, seeds: Sequence[int], is_brief: bool = False
+    ) -> None:
         self.env, self.policy, self.seeds = env, policy, seeds
-        self.spread = Spread.over_devices(len(seeds), env)
+        self.spread = Spread.over_devices(len(seeds), env, is_brief=is_brief)
         # By identity, since a user's attack need not be hashable. A program keeps its attack alive.
         self.programs: dict[tuple[Any, ...], Any] = {}
 
@@ -106,7 +108,9 @@ class Evaluator:
     def in_simulator(self) -> "Evaluator":
         """Where attackers are made: here, or in the simulator of a game that cannot be copied."""
         simulator = self.env.simulator if isinstance(self.env, HostedEnv) else None
-        return Evaluator(simulator, self.policy, self.seeds) if simulator else self
+        if simulator is None:
+            return self
+        return Evaluator(simulator, self.policy, self.seeds, self.spread.is_brief)
 
     def largest_returns(self, team: Params) -> np.ndarray:
         """For each seed, the size of the largest return in a batch of clean episodes."""
@@ -200,19 +204,12 @@ class Evaluator:
             attackers = jax.tree.map(lambda leaf: leaf[rows % len(leaf), slots[:, batch]], params)
             return team, keys, spread.place(attackers), bounds, np.int32(numbers[batch])
 
-        ball = Ball(limits.norm, limits.victims) if attack.uses_radius else Ball()
-        if (name := (id(attack), camera, ball, jax.tree.structure(team))) not in self.programs:
-            episode = functools.partial(
-                _episode, Rollout(self.env, self.policy, attack, ball), camera
-            )
-            traced = spread.jit(
-                over_rows(episode, (None, None, 0, None, 0), size), (0, 0, 0, 0, None)
-            )
-            self.programs[name] = (
-                attack,
-                traced if is_hosted else traced.lower(*inputs(0)).compile(),
-            )
+        ball = Ball.of(limits) if attack.uses_radius else Ball()
+        if (name := (id(attack), camera, ball)) not in self.programs:
+            batch = functools.partial(_batch, Rollout(self.env, self.policy, attack, ball), camera)
+            self.programs[name] = attack, spread.jit(batch, (0, 0, 0, 0, None))
         program = self.programs[name][1]
+        program.compile(*inputs(0))  # Each thread would otherwise compile it for itself.
 
         def play_batch(first: int) -> Any:
             return spread.fetch(run_in(self.env, functools.partial(program, *inputs(first))))
@@ -229,6 +226,11 @@ class Evaluator:
         else:
             batches = [play_batch(first) for first in firsts]
         return take_rows(join_rows(batches, axis=1), np.s_[:, : len(numbers)])
+
+
+def _batch(rollout: Rollout, camera: Camera | None, *inputs: Any) -> Scores:
+    episode = functools.partial(_episode, rollout, camera)
+    return over_rows(episode, (None, None, 0, None, 0), len(inputs[-1]))(*inputs)
 
 
 def _episode(

@@ -20,6 +20,7 @@ from jromance.methods.teaching import teach, traitor
 from jromance.methods.wall import Wall
 from jromance.networks.policy import innermost_params
 from jromance.rollout import Ball, Rollout, RolloutParams
+from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Params
 from jromance_envs.catalog import is_built_in
@@ -110,8 +111,9 @@ def _as_attackers(*orders: PlannerParams) -> AttackerSet:
 def _fitted(
     evaluator: Evaluator, team: Params, attack: Attack, limits: Limits, effort: int
 ) -> AttackerSet:
-    env, spread, seeds = evaluator.env, evaluator.spread, evaluator.seeds
-    ball = Ball(limits.norm, limits.victims) if attack.uses_radius else Ball()
+    env, seeds, is_ours = evaluator.env, evaluator.seeds, not isinstance(attack, LearningAttack)
+    spread = Spread.over_devices(len(seeds), env, is_ours, evaluator.spread.is_brief)
+    ball = Ball.of(limits) if attack.uses_radius else Ball()
     fit = functools.partial(_fit, Rollout(env, evaluator.policy, attack, ball))
     _, program = evaluator.programs.setdefault(
         (id(attack), "fit", ball), (attack, spread.jit(fit, (0, 0, 0, None, None, None)))

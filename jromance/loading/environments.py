@@ -8,6 +8,7 @@ from jromance.loading.options import read_options
 from jromance.settings.values import ENV_OPTIONS
 from jromance.storage.identity import GameId
 from jromance.utils.errors import InputError, notify
+from jromance.utils.jit import open_cache
 from jromance.utils.types import Values
 from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
@@ -37,6 +38,7 @@ class MadeEnv(NamedTuple):
 
 def make_env(given: Values, fallback: Values) -> MadeEnv:
     """The environment in `given`, or else in `fallback`, whose options go with its name."""
+    open_cache()  # JaxMARL compiles dozens of tiny programs as it is imported.
     try:
         name = catalog.canonical_name(str(given.get("env", fallback["env"])))
         values = fallback | given if name == fallback["env"] else given

@@ -1,5 +1,6 @@
 """A run's network, regularizer, learner and method, from their names."""
 
+import functools
 import inspect
 import pkgutil
 from collections.abc import Callable
@@ -23,8 +24,6 @@ BASES: dict[str, type] = {
     "learner": Learner,
     "method": Method,
 }
-SUPPLIED = ("spec", "settings", "setup")
-"""The arguments of a constructor that are no options."""
 
 
 class Part(NamedTuple):
@@ -57,7 +56,7 @@ def load_part(part: str, settings: TrainSettings) -> Part:
         raise InputError(f"the {part} {name} must be a subclass of jromance.api.{base.__name__}")
     factory = thing if isinstance(thing, type) else lambda: thing
     values = in_section(f"{part}_options", **getattr(settings, f"{part}_options"))
-    supplied = SUPPLIED[2:] if part in ("learner", "method") else SUPPLIED[:2]
+    supplied = ("setup",) if part in ("learner", "method") else ("spec", "settings")
     return Part(thing, read_options(name, factory, values, part, supplied))
 
 
@@ -93,6 +92,6 @@ def make_learner(spec: EnvSpec, settings: TrainSettings, is_regularized: bool = 
 def method_maker(settings: TrainSettings) -> Callable[[MethodSetup], Method]:
     """The function that makes the run's method."""
     if is_ours("method", settings):
-        return lambda setup: setup.build(settings.method)
+        return functools.partial(MethodSetup.build, name=settings.method)
     part = load_part("method", settings)
     return lambda setup: part.make(setup=setup)

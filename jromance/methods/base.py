@@ -50,7 +50,7 @@ class MethodSetup:
     attacks: Sequence[tuple[Attack, AttackerSet | None]] = ()
     """Those of `--attack`, with any saved attackers."""
     largest_budget: int | None = None
-    """Given in a sweep, where the budget in `settings` is traced."""
+    """A plain number that bounds the budget in `settings`, which may be traced."""
 
     def build(self, name: str) -> "Method":
         """The built-in method of that name."""
@@ -67,8 +67,7 @@ class MethodSetup:
 
     def rollout(self, attack: Attack) -> Rollout:
         """The greedy team's games under `attack`."""
-        ball = Ball(self.settings.norm, self.settings.victims)
-        return Rollout(self.env, self.team.policy, attack, ball)
+        return Rollout(self.env, self.team.policy, attack, Ball.of(self.settings))
 
 
 class Turn(NamedTuple):

@@ -1,6 +1,7 @@
 """The stages of a run and of an audit."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from jromance.attacks.base import NO_ATTACK, Attack
 from jromance.learners.base import Frozen, Learner, with_setup
@@ -10,6 +11,7 @@ from jromance.methods.stage import Stage
 from jromance.networks.team import Team
 from jromance.rollout import Ball
 from jromance.settings.kinds import Kind
+from jromance.settings.resolution import RunSettingsT
 from jromance.settings.schema import AuditSettings
 from jromance.settings.values import replaced
 from jromance.utils.types import Values
@@ -31,8 +33,8 @@ def training_stages(
 
     `swept` are traced values that take the place of those in the learner's settings.
     """
-    scale, given = swept.get(RETURN_SCALE, env.spec.return_scale), learner.setup.settings
-    settings = replaced(given, {name: swept[name] for name in swept if name != RETURN_SCALE})
+    given = learner.setup.settings
+    settings, scale = _with_traced(given, env, swept)
     pretrain, harden, stages = settings.pretrain, settings.harden, []
     if settings.init is None and pretrain.steps:
         sides = with_setup(learner, settings=settings, stage=pretrain), Fixed(NO_ATTACK)
@@ -40,10 +42,7 @@ def training_stages(
     if harden.steps:
         team = with_setup(learner, settings=settings, stage=harden)
         method = make_method(MethodSetup(env, team, settings, harden, scale, attacks, given.budget))
-        turns, ball = (
-            (harden.attacker_turns, harden.team_turns),
-            Ball(settings.norm, settings.victims),
-        )
+        turns, ball = (harden.attacker_turns, harden.team_turns), Ball.of(settings)
         stages.append(
             Stage(
                 "harden", env, team, method, settings.budget, harden, *turns, settings.radius, ball
@@ -53,15 +52,14 @@ def training_stages(
 
 
 def audit_stages(
-    env: Env, team: Team, settings: AuditSettings, kinds: Sequence[Kind], traced: Values
+    env: Env, team: Team, given: AuditSettings, kinds: Sequence[Kind], traced: Values
 ) -> list[Stage]:
     """Methods' attacker turns alone. For ROMANCE that is Algorithm 1, the paper's EGA."""
-    stages, scale = [], traced.get(RETURN_SCALE, env.spec.return_scale)
-    ball = Ball(settings.norm, settings.victims)
+    (settings, scale), stages = _with_traced(given, env, traced), []
     for kind in kinds:
         if (name := settings.methods[kind]) != "random":  # Which has nothing to learn.
             search = settings.search_for(kind)
-            method = MethodSetup(env, team, settings, search, scale).build(name)
+            method = MethodSetup(env, team, settings, search, scale, (), given.budget).build(name)
             sides, turns = (env, Frozen(team.policy), method), (search.attacker_turns, 0)
             stages.append(
                 Stage(
@@ -71,7 +69,13 @@ def audit_stages(
                     search,
                     *turns,
                     settings.radius,
-                    ball,
+                    Ball.of(settings),
                 )
             )
     return stages
+
+
+def _with_traced(settings: RunSettingsT, env: Env, traced: Values) -> tuple[RunSettingsT, Any]:
+    """The settings and the scale of returns, with traced values in place."""
+    own = {name: value for name, value in traced.items() if name != RETURN_SCALE}
+    return replaced(settings, own), traced.get(RETURN_SCALE, env.spec.return_scale)

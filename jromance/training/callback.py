@@ -44,7 +44,7 @@ class Callback(abc.ABC):
         self, plan: Plan, folder: RunFolder, trackers: Sequence[Opener], stack: contextlib.ExitStack
     ) -> None:
         self.plan, self.folder = plan, folder
-        self.evaluator = Evaluator(plan.env, plan.team.policy, plan.seeds)
+        self.evaluator = Evaluator(plan.env, plan.team.policy, plan.seeds, plan.is_brief)
         latest = checkpoints.latest(folder.checkpoints)
         self._saved = checkpoints.load(latest) if latest else {}
         self.resumed = int(latest.name) if latest else plan.first_steps

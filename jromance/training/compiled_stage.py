@@ -1,8 +1,9 @@
 """A stage, compiled for a batch of rows: the seeds of one run, or of each run in a sweep."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax import Array
 
 from jromance.methods.base import AttackerSet
 from jromance.methods.schedule import RETURN_SCALE
-from jromance.methods.stage import StageState
+from jromance.methods.stage import Stage, StageState
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
@@ -30,22 +31,60 @@ class Snapshot(NamedTuple):
     trained_attackers: AttackerSet | None
 
 
+@dataclass(frozen=True)
+class PureStage:
+    """What is compiled of a stage, for one row. `swept` are the values that differ by row."""
+
+    build: Callable[[Values], list[Stage]]
+    index: int
+
+    def start(self, params: Params, key: Array, swept: Values) -> StageState:
+        """The stage's first state."""
+        return self.build(swept)[self.index].init(params, key)
+
+    def networks(self, state: StageState) -> Snapshot:
+        """The networks in `state`."""
+        return _networks(self.build({})[self.index], state)
+
+    def generation(
+        self, state: StageState, key: Array, swept: Values, number: Array
+    ) -> tuple[StageState, Metrics]:
+        """Play that generation. The metrics say, as "finite", whether all is free of NaNs."""
+        stage = self.build(swept)[self.index]
+        state, metrics = stage.generation(state, jax.random.fold_in(key, number), number)
+        watched = jax.tree.leaves((metrics, _networks(stage, state)))
+        is_finite = jnp.isfinite(jnp.concatenate([jnp.ravel(one) for one in watched])).all()
+        return state, metrics | {"finite": is_finite}
+
+
+def _networks(stage: Stage, state: StageState) -> Snapshot:
+    method = stage.method
+    attacker_sets = (
+        pick(state.method)
+        for pick in (method.saved_attackers, method.tested_attackers, method.trained_attackers)
+    )
+    return Snapshot(stage.learner.params(state.coach), state.first_params, *attacker_sets)
+
+
 class CompiledStage:
     """Stage `index` of `plans`, which differ at most in settings that are `SWEEPABLE`."""
 
     def __init__(self, plans: Sequence[Plan], index: int) -> None:
-        self._plan, self._index = max(plans, key=lambda plan: plan.settings.budget), index
-        self.stage = self._plan.stages[index]
+        self._plan = max(plans, key=lambda plan: plan.settings.budget)
+        self.stage, self._pure = self._plan.stages[index], PureStage(self._plan.build, index)
         seeds = [seed for plan in plans for seed in plan.seeds]
         self.spread = spread = self._plan.spread(len(seeds), self.stage.env)
         self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
         varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]
+        # With the limits as inputs, one program serves them all. A user's part may need numbers.
+        varied += [] if self._plan.part_ids else ["budget", "radius"]
         self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
         if self._plan.measures_scale(index):
             self.rescale(np.full(len(seeds), self.stage.env.spec.return_scale))
-        self._init = spread.jit(self._start, (0, 0, 0))
-        self._snapshot = spread.jit(self._networks, (0,))
+        self._init = spread.jit(self._pure.start, (0, 0, 0))
+        self._snapshot = spread.jit(self._pure.networks, (0,))
+        self._generation = spread.jit(self._pure.generation, (0, 0, 0, None), donate_argnums=0)
 
     def reseed(self, seeds: Sequence[int]) -> None:
         """Other seeds, as many, need no new compiling."""
@@ -62,7 +101,7 @@ class CompiledStage:
     def shapes(self) -> StageState:
         """Of the state on the devices, with any spare rows."""
         keys = self._start_keys
-        params = jax.eval_shape(jax.vmap(self._plan.team.init_params), keys)
+        params = self.spread.jit(self._plan.team.init_params, (0,)).eval_shape(keys)
         return self._init.eval_shape(params, keys, self._swept)
 
     def init(self, params: Params) -> StageState:
@@ -71,10 +110,7 @@ class CompiledStage:
 
     def compile(self) -> None:
         """Compile a generation, which `generation` then plays."""
-        over_rows = self.spread.jit(self._generation, (0, 0, 0, None), donate_argnums=0)
-        self._compiled = over_rows.lower(
-            self.shapes, self._keys, self._swept, np.int32(0)
-        ).compile()
+        self._compiled = self._generation.compile(self.shapes, self._keys, self._swept, np.int32(0))
 
     def generation(self, state: StageState, index: int) -> tuple[StageState, dict[str, np.ndarray]]:
         """Use up `state`. The metrics say, as "finite", which rows are free of NaNs."""
@@ -85,26 +121,3 @@ class CompiledStage:
     def snapshot(self, state: StageState) -> Snapshot:
         """A copy, which outlives the state."""
         return jax.tree.map(np.array, self.spread.fetch(self._snapshot(state)))
-
-    def _stage(self, swept: Values) -> Any:
-        return self._plan.build(swept)[self._index] if swept else self.stage
-
-    def _start(self, params: Params, key: Array, swept: Values) -> StageState:
-        return self._stage(swept).init(params, key)
-
-    def _networks(self, state: StageState) -> Snapshot:
-        method = self.stage.method
-        attacker_sets = (
-            pick(state.method)
-            for pick in (method.saved_attackers, method.tested_attackers, method.trained_attackers)
-        )
-        return Snapshot(self.stage.learner.params(state.coach), state.first_params, *attacker_sets)
-
-    def _generation(
-        self, state: StageState, key: Array, swept: Values, index: Array
-    ) -> tuple[StageState, Metrics]:
-        state, metrics = self._stage(swept).generation(state, jax.random.fold_in(key, index), index)
-        watched = jax.tree.leaves((metrics, self._networks(state)))
-        return state, metrics | {
-            "finite": jnp.array([jnp.isfinite(one).all() for one in watched]).all()
-        }

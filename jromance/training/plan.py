@@ -80,7 +80,12 @@ class Plan:
 
         A user's parts keep to one core a seed: their losses need not add up over a batch.
         """
-        return Spread.over_devices(rows, env, may_share=not self.part_ids)
+        return Spread.over_devices(rows, env, not self.part_ids, self.is_brief)
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it takes longer to compile than to run."""
+        return self.settings.preset == "smoke"
 
     def first_params(self) -> Params:
         """The team that its seeds start from."""

@@ -30,9 +30,9 @@ from jromance.training.team_callback import TeamCallback
 from jromance.utils.code_digest import code_digest
 from jromance.utils.devices import take_rows
 from jromance.utils.errors import InputError
-from jromance.utils.jit import jit
 from jromance.utils.keys import seed_keys
 from jromance.utils.paths import PathLike, as_text, user_path
+from jromance.utils.programs import Program
 from jromance.utils.types import Params, Values
 
 
@@ -59,13 +59,10 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
             settings = resolve(TrainSettings, given, inherited)
             team = with_setup(team, settings=settings, stage=settings.harden)
     build = functools.partial(training_stages, env, team, make_method, attacks)
-    stages = build({})  # Building them refuses settings that do not suit the environment.
-    if parts:
-        check_stage(stages[-1])
     usual = finder.usual(kinds)
     met = finder.find([name for name in finder.familiar if name not in usual | met]) | met
     log_attacks = replace(finder, kinds=kinds[-1:]).find(settings.log.attack or [])
-    return Plan(
+    plan = Plan(
         kind="train",
         title=f"{settings.method} {settings.learner}",
         settings=settings,
@@ -85,6 +82,10 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
         log_attack=next(iter(log_attacks.values()), None),
         part_ids={name: code_digest(part.thing) for name, part in parts.items()},
     )
+    last = plan.stages[-1]  # Building them refuses settings that do not suit the environment.
+    if parts:
+        check_stage(last)
+    return plan
 
 
 def _inputs(given: Values, out: PathLike | None) -> tuple[MadeEnv, Start | None, Values, Values]:
@@ -114,7 +115,8 @@ def _first_params(
     """The function that gives some of these seeds the weights that they start from."""
 
     def new(seeds: list[int]) -> Params:
-        return jax.device_get(jit(jax.vmap(team.init_params))(seed_keys(seeds, "team")))
+        program = Program(jax.vmap(team.init_params), team, is_brief=True)
+        return jax.device_get(program(seed_keys(seeds, "team")))
 
     if not start:
         return new

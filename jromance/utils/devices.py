@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jromance.utils.jit import jit
+from jromance.utils.programs import Program
 from jromance.utils.sharing import CORES
 from jromance.utils.types import PyTree
 from jromance_envs import Env, HostedEnv
@@ -28,14 +28,20 @@ class Spread:
     devices: tuple[Any, ...]
     shares: int = 1
     """How many of the devices hold each row, and share its work; see `sharing`."""
+    is_brief: bool = False
+    """Whether its programs run for so short a time that quick compiling matters more."""
 
     @classmethod
-    def over_devices(cls, rows: int, env: Env, may_share: bool = False) -> Self:
+    def over_devices(
+        cls, rows: int, env: Env, may_share: bool = False, is_brief: bool = False
+    ) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
-        if may_share and devices[0].platform == "cpu" and MOST_SHARES * rows <= len(devices):
+        has_spare = MOST_SHARES * rows <= len(devices) and jax.default_backend() == "cpu"
+        if may_share and has_spare and not is_brief:
             return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES)
-        return cls(rows, tuple(devices[: math.ceil(rows / math.ceil(rows / len(devices)))]))
+        used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
+        return cls(rows, tuple(used), is_brief=is_brief)
 
     @property
     def rows_each(self) -> int:
@@ -101,20 +107,18 @@ class Spread:
 
     def jit(
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
-    ) -> Any:
+    ) -> Program:
         """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
-        mapped = over_rows(function, axes, self.rows_each)
-        if len(self.devices) == 1:
-            return jit(mapped, **options)
-        # Left to itself, the compiler would make devices wait for each other in every loop.
-        specs = tuple(PartitionSpec() if axis is None else ROWS for axis in axes)
-        apart = jax.shard_map(
-            mapped, mesh=self.mesh, in_specs=specs, out_specs=ROWS, check_vma=False
-        )
-        shardings = tuple(NamedSharding(self.mesh, spec) for spec in specs)
-        return jit(
-            apart, in_shardings=shardings, out_shardings=NamedSharding(self.mesh, ROWS), **options
-        )
+        mapped, recipe = over_rows(function, axes, self.rows_each), (function, axes)
+        if self.devices[1:]:
+            # Left to itself, the compiler would make devices wait for each other in every loop.
+            specs = tuple(PartitionSpec() if axis is None else ROWS for axis in axes)
+            mapped = jax.shard_map(
+                mapped, mesh=self.mesh, in_specs=specs, out_specs=ROWS, check_vma=False
+            )
+            options["in_shardings"] = tuple(NamedSharding(self.mesh, spec) for spec in specs)
+            options["out_shardings"] = NamedSharding(self.mesh, ROWS)
+        return Program(mapped, recipe, is_brief=self.is_brief, **options)
 
 
 def over_rows(

@@ -20,6 +20,8 @@ from jromance.utils.types import Metrics, Params
 
 NEWCOMER_SPAN = 100 / 800  # The share of a run over which the authors' newcomers thin out.
 
+LEAST_POINTS = 16  # With room for so many, all the papers' budgets share one program.
+
 
 class Trial(NamedTuple):
     """What one episode shows of an attacker."""
@@ -93,7 +95,8 @@ class Romance(Population):
 
     def measure(self, attackers: Params, team: Params, key: Array) -> tuple[Array, Array, Array]:
         """Each attacker's quality (Eq. 7), each pair's distance (Eq. 8), and the steps it took."""
-        most_points = max(1, min(self.largest_budget, self.rollout.env.spec.max_steps))
+        room = max(LEAST_POINTS, 1 << (self.largest_budget - 1).bit_length())
+        most_points = min(room, self.rollout.env.spec.max_steps)
         slots = jnp.arange(most_points)
 
         def tally(trial: Trial, old: RolloutState, new: RolloutState) -> Trial:

@@ -1,0 +1,119 @@
+"""Compiled programs, which are traced and compiled as seldom as possible.
+
+JAX's cache spares the compiling, but a program must be traced to be looked up there, and that
+takes most of a short run. So the trace of a function that has a fingerprint is kept on disk too.
+"""
+
+import contextlib
+import gzip
+import hashlib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax import export
+
+from jromance.utils.errors import InputError
+from jromance.utils.fingerprint import fingerprint
+from jromance.utils.jit import cache_folder, jit
+from jromance.utils.paths import write_whole
+from jromance.utils.types import PyTree
+
+MOST_IN_MEMORY, MOST_ON_DISK = 64, 512
+
+_traces: dict[str, export.Exported] = {}
+_compiled: dict[Any, Any] = {}
+_registered: set[type] = set()
+
+
+class Program:
+    """`jit(function, **options)`. `recipe` is all that the function was made from."""
+
+    def __init__(self, function: Callable[..., Any], recipe: Any, **options: Any) -> None:
+        self._recipe, self._options = recipe, options
+        self._jitted, self._by_shapes = jit(function, **options), dict[Any, Any]()
+
+    def __call__(self, *inputs: PyTree) -> PyTree:
+        return self.compile(*inputs)(*inputs)
+
+    def eval_shape(self, *inputs: PyTree) -> PyTree:
+        """The shapes of its results."""
+        if not (trace := self._trace(inputs)):
+            return self._jitted.eval_shape(*inputs)
+        return _shapes(jax.tree.unflatten(trace.out_tree, trace.out_avals))
+
+    def compile(self, *inputs: PyTree) -> Callable[..., PyTree]:
+        """The program for inputs of these shapes."""
+        if (shapes := _signature(inputs)) not in self._by_shapes:
+            self._by_shapes[shapes] = self._compile(inputs)
+        return self._by_shapes[shapes]
+
+    def _compile(self, inputs: PyTree) -> Callable[..., PyTree]:
+        if not (trace := self._trace(inputs)):
+            return self._jitted.lower(*_shapes(inputs)).compile()
+        # Another recipe often gives the same program, such as one for another team or budget.
+        lowered = jit(trace.call, **self._options).lower(*_shapes(inputs))
+        text = hashlib.sha256(lowered.as_text().encode()).digest()
+        name = text, trace.in_tree, trace.out_tree, trace.module_kept_var_idx, repr(self._options)
+        return _kept(_compiled, name, lowered.compile)
+
+    def _trace(self, inputs: PyTree) -> export.Exported | None:
+        if not (name := fingerprint((self._recipe, repr((self._options, _signature(inputs)))))):
+            return None
+        path = (folder := cache_folder()) and folder / "traces" / name
+        return _kept(_traces, name, lambda: _read(path) or self._write(path, inputs))
+
+    def _write(self, path: Path | None, inputs: PyTree) -> export.Exported:
+        trace = export.export(self._jitted)(*_shapes(inputs))
+        if path:
+            _register_tuples()
+            with contextlib.suppress(OSError, InputError):  # A full disk costs time, and no more.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(path, gzip.compress(trace.serialize(), compresslevel=1))
+                by_age = sorted(path.parent.iterdir(), key=lambda one: one.stat().st_mtime)
+                for old in by_age[:-MOST_ON_DISK]:
+                    old.unlink()
+        return trace
+
+
+def _read(path: Path | None) -> export.Exported | None:
+    if not path:
+        return None
+    _register_tuples()
+    try:
+        return export.deserialize(bytearray(gzip.decompress(path.read_bytes())))
+    except (OSError, EOFError, zlib.error):
+        return None
+
+
+def _register_tuples() -> None:
+    """A trace names the kinds of its inputs and results."""
+    for kind in set(tuple.__subclasses__()) - _registered:
+        name = f"{kind.__module__}.{kind.__qualname__}"
+        if hasattr(kind, "_fields") and name.startswith(("jromance", "optax")):
+            export.register_namedtuple_serialization(kind, serialized_name=name)
+            _registered.add(kind)
+
+
+def _kept(store: dict[Any, Any], name: Any, make: Callable[[], Any]) -> Any:
+    """The entry of that name, made if need be. The one that was used longest ago gives way."""
+    store[name] = found = store.pop(name, None) or make()
+    if len(store) > MOST_IN_MEMORY:
+        del store[next(iter(store))]
+    return found
+
+
+def _shapes(tree: PyTree) -> PyTree:
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
+        kind = leaf if hasattr(leaf, "dtype") else jax.typeof(leaf)
+        dtype = jax.dtypes.canonicalize_dtype(kind.dtype, allow_extended_dtype=True)
+        return jax.ShapeDtypeStruct(kind.shape, dtype)
+
+    return jax.tree.map(shape, tree)
+
+
+def _signature(tree: PyTree) -> Any:
+    leaves, structure = jax.tree.flatten(_shapes(tree))
+    return structure, tuple(leaves)
