@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from experiments import speed
 from experiments.__main__ import EXPERIMENTS
 from experiments.comparing import beside_the_papers
 from jromance.analysis.markup import markdown_rows
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
-TABLE = re.compile(r"^(<!-- (\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
+PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
+TABLE = re.compile(r"^(<!-- (?!benchmark )(\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
 
 
 def rebuilt(text: str) -> str:
@@ -25,7 +26,7 @@ def rebuilt(text: str) -> str:
         rows = rows[(rows.env == env) & rows.attack.isin(attacks or rows.attack)]
         return f"{comment}{markdown_rows(beside_the_papers(rows, EXPERIMENTS.get(name)))}\n"
 
-    return TABLE.sub(table, text)
+    return speed.rebuilt(TABLE.sub(table, text))
 
 
 if __name__ == "__main__":

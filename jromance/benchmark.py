@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jromance import cli
-from jromance.benchmarks.cases import CASES, benchmark
+from jromance.benchmarks.cases import CASES, GROUPS, benchmark
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -17,15 +17,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"{', '.join(CASES)}. A suffix such as -x16 sets the seeds.",
+        help=f"{', '.join([*CASES, *COMMANDS])}; or the group {' or '.join(GROUPS)}. "
+        "A suffix such as -x16 sets the seeds.",
     )
     parser.add_argument("--repeats", type=int, metavar="N", help="Processes for each case. (3)")
     parser.add_argument(
         "--peer", metavar="DIR", help="A JaxMARL checkout to time on the same work."
     )
     parser.add_argument(
-        "--peer-seconds", type=float, metavar="N", help="What it gets in a time-to-90 case. (600)"
+        "--peer-seconds", type=float, metavar="N", help="What it gets in mappo-time-to-90. (600)"
     )
+    parser.add_argument("--record", metavar="FILE", help="A JSON file that keeps the rows.")
     parser.add_argument("--json", action="store_true", help="Print a row per case.")
     given = parser.read(argv)
     as_json = given.pop("json", False)

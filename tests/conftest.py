@@ -12,6 +12,7 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest")
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # So that commands round as this process does.
+jax.config.update("jax_num_cpu_devices", 1)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,8 @@ import pytest
 from games import TINY_FLAGS
 from jromance import cli
 from jromance.__main__ import COMMANDS, dispatch
+from jromance.benchmarks.cases import benchmark
+from jromance.utils.errors import InputError
 
 FIELDS = ["attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"]
 
@@ -150,3 +152,24 @@ def test_the_benchmark_gives_a_row_per_case(case, figure):
     (row,) = json.loads(module("benchmark", "--case", case, "--repeats", 1, "--json"))
     assert (row["case"], row["seeds"]) == (case, int(case[-1]))
     assert min(row["steps_per_second"], row["compile_seconds"], row[figure]) > 0
+
+
+@pytest.mark.slow
+def test_the_benchmark_times_a_command_and_keeps_a_record(tmp_path):
+    (row,) = benchmark("smoke-3m", repeats=1, record=tmp_path / "record.json")
+    assert row["new_compiles"] == 0
+    assert min(row[f"{name}_seconds"] for name in ("cold", "warm", "again", "limit")) > 0
+    assert list(json.loads((tmp_path / "record.json").read_text())["cases"]) == ["smoke-3m"]
+
+
+def test_a_record_keeps_to_one_machine_and_spares_other_files(tmp_path):
+    path = tmp_path / "record.json"
+    for case, seconds in (("a", 1.0), ("b", 2.0), ("a", 3.14159)):
+        Record(path).add({"case": case, "seconds": seconds})
+    kept = json.loads(path.read_text())
+    assert {name: row["seconds"] for name, row in kept["cases"].items()} == {"a": 3.142, "b": 2}
+    for content, cause in ((kept | {"machine": "another"}, "another machine"), ([], "no record")):
+        path.write_text(json.dumps(content))
+        with pytest.raises(InputError, match=cause):
+            benchmark("export", record=path)
+        assert json.loads(path.read_text()) == content

@@ -118,7 +118,7 @@ def test_each_published_figure_belongs_to_a_declared_team():
 @pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
 def test_the_docs_tables_are_those_of_the_results(page):
     text = page.read_text(encoding="utf-8")
-    assert pages.TABLE.search(text)
+    assert pages.TABLE.search(text) or pages.speed.TABLE.search(text)
     assert pages.rebuilt(text) == text
 
 

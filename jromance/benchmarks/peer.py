@@ -14,22 +14,23 @@ from typing import Any
 from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
 from jromance.utils.errors import InputError
 
-QMIX, PQN, MAPPO = "QLearning/qmix_rnn.py", "QLearning/pqn_vdn_rnn.py", "MAPPO/mappo_rnn_smax.py"
+QMIX, MAPPO = "QLearning/qmix_rnn.py", "MAPPO/mappo_rnn_smax.py"
 TRAINERS = {
     QMIX: "QLearning/config/alg/ql_rnn_smax.yaml",
-    PQN: "QLearning/config/alg/pqn_vdn_rnn_smax.yaml",
     MAPPO: "MAPPO/config/mappo_homogenous_rnn_smax.yaml",
 }
 FOLDER = Path("baselines")
 NEEDED_PACKAGES = ("distrax", "flashbax", "hydra", "six", "wandb")
-MATCHED_WORK = {
+MATCHED_QMIX = {
     "HIDDEN_SIZE": 64,
     "MIXER_EMBEDDING_DIM": 32,
     "MIXER_HYPERNET_HIDDEN_DIM": 64,
     "NUM_EPOCHS": 1,
     "TEST_DURING_TRAINING": False,
 }
-WARM_ROLLOUTS, TIMED_ROLLOUTS = 34, 40  # Its QMIX makes no update before its 32nd rollout.
+MATCHED = {QMIX: MATCHED_QMIX, MAPPO: {"FC_DIM_SIZE": 64, "GRU_HIDDEN_DIM": 64}}
+ROLLOUTS = {QMIX: (34, 40), MAPPO: (1, 8)}
+"""Those that warm up, and those that are timed. Its QMIX makes no update before the 32nd."""
 TARGET = 0.9
 
 
@@ -47,40 +48,45 @@ def require_checkout(checkout: Path) -> None:
 
 def time_qmix(checkout: Path, seeds: int) -> Figures:
     """Its steps per second while learning, over all seeds, and its compile time."""
-    return measure_apart(__name__, "qmix", str(checkout.resolve()), seeds)
+    return measure_apart(__name__, "matched", str(checkout.resolve()), QMIX, seeds)
 
 
-def time_to_target(checkout: Path, script: str, most_seconds: float) -> Figures:
-    """The time that a trainer, as shipped, takes to reach `TARGET`: None if it is cut off."""
-    return measure_apart(__name__, "to_target", str(checkout.resolve()), script, most_seconds)
+def time_mappo(checkout: Path, seeds: int) -> Figures:
+    """The same for its MAPPO, which runs one seed at a time."""
+    return measure_apart(__name__, "matched", str(checkout.resolve()), MAPPO, 1)
 
 
-def _qmix(checkout: str, seeds: int) -> Figures:
-    trainer, config = _load(checkout, QMIX)
+def time_to_target(checkout: Path, most_seconds: float) -> Figures:
+    """The time that its MAPPO, as shipped, takes to reach `TARGET`: None if it is cut off."""
+    return measure_apart(__name__, "to_target", str(checkout.resolve()), most_seconds)
+
+
+def _matched(checkout: str, script: str, seeds: int) -> Figures:
+    (trainer, config), (warm, timed) = _load(checkout, script), ROLLOUTS[script]
     rollout_steps = config["NUM_ENVS"] * config["NUM_STEPS"]
-    config |= MATCHED_WORK | {"TOTAL_TIMESTEPS": (WARM_ROLLOUTS + TIMED_ROLLOUTS) * rollout_steps}
+    config |= MATCHED[script] | {"TOTAL_TIMESTEPS": (warm + timed) * rollout_steps}
     logged: list[float] = []
     run, compile_seconds = _compile(
         trainer, config, seeds, lambda _: logged.append(time.perf_counter())
     )
     run()
-    times = logged[::seeds][WARM_ROLLOUTS:]
+    times = logged[::seeds][warm:]
     seconds = statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
     return {"steps_per_second": seeds * rollout_steps / seconds, "compile_seconds": compile_seconds}
 
 
-def _to_target(checkout: str, script: str, most_seconds: float) -> Figures:
+def _to_target(checkout: str, most_seconds: float) -> Figures:
     figures: Figures = {"seconds": None, "steps": 0, "win_rate": None}
     threading.Timer(most_seconds, answer, [figures]).start()
 
     def note(metrics: dict[str, Any]) -> None:
         # Its MAPPO plays no tests, and logs the wins of its training episodes.
-        wins = float(metrics["win_rate" if script == MAPPO else "test_returned_won_episode"])
+        wins = float(metrics["win_rate"])
         figures.update(steps=int(metrics["env_step"]), win_rate=wins if wins >= 0 else None)
         if wins >= TARGET:
             answer(figures | {"seconds": seconds_since_start()})
 
-    run, figures["compile_seconds"] = _compile(*_load(checkout, script), 1, note)
+    run, figures["compile_seconds"] = _compile(*_load(checkout, MAPPO), 1, note)
     run()
     return figures
 
@@ -119,4 +125,4 @@ def _compile(
 
 
 if __name__ == "__main__":
-    serve({"qmix": _qmix, "to_target": _to_target})
+    serve({"matched": _matched, "to_target": _to_target})

@@ -11,6 +11,7 @@ import jax
 from jax import Array
 
 from jromance.attacks.base import NO_ATTACK
+from jromance.benchmarks.limits import flops_per_step, peak_flops
 from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.learners.ppo import Ppo
@@ -23,6 +24,7 @@ from jromance.training.plan import Plan
 from jromance.training.progress import Progress
 from jromance.training.team_plan import plan_training
 from jromance.utils import machine
+from jromance.utils.devices import use_every_core_if_not_begun
 from jromance.utils.jit import jit
 from jromance.utils.types import Values
 
@@ -94,6 +96,7 @@ def last_stage(settings: Values) -> Figures:
     Footprint.of([CompiledStage([plan], -1)], plan.env).require_room(len(plan.seeds))
     together = Training(plan)
     figures = {"steps_per_second": together.speed(), "compile_seconds": together.compile_seconds}
+    figures["limit_steps_per_second"] = peak_flops() / flops_per_step(plan.stages[-1])
     if len(plan.seeds) > 1:
         del together
         in_turn = _in_turn(plan)
@@ -145,13 +148,13 @@ def to_target(settings: Values) -> Figures:
 
 def whole_run(settings: Values) -> Figures:
     """`train`, with its logs, checkpoints and closing tests."""
-    compiling: list[float] = []
+    spans: list[tuple[float, float]] = []
 
-    def note(event: str, duration_secs: float, **kwargs: str | int) -> None:
-        if event.endswith(("mlir_module_duration", "backend_compile_duration")):
-            compiling.append(duration_secs)
+    def note(event: str, start_time: float, end_time: float, **kwargs: str | int) -> None:
+        if "/compile/" in event:
+            spans.append((start_time, end_time))
 
-    jax.monitoring.register_event_duration_secs_listener(note)
+    jax.monitoring.register_event_time_span_listener(note)
     plan = plan_training(settings)
     footprint = Footprint.of(
         [CompiledStage([plan], index) for index in range(len(plan.stages))], plan.env
@@ -160,13 +163,21 @@ def whole_run(settings: Values) -> Figures:
         steps = (
             launch({out: plan}, Options(quiet=True))[0].metrics.groupby("seed").steps.max().sum()
         )
-    seconds = seconds_since_start()
+    seconds, compiling = seconds_since_start(), _covered(spans)
     return {
-        "steps_per_second": float(steps) / (seconds - sum(compiling)),
-        "compile_seconds": sum(compiling),
+        "steps_per_second": float(steps) / (seconds - compiling),
+        "compile_seconds": compiling,
         "seconds": seconds,
         "estimated_memory_gb": footprint.on_host(len(plan.seeds)) / 1e9,
     }
+
+
+def _covered(spans: list[tuple[float, float]]) -> float:
+    """The time in any of the spans, since programs are traced and compiled side by side."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+    return total
 
 
 def second_start(settings: Values) -> Figures:
@@ -208,7 +219,7 @@ def first_step(settings: Values, out: str) -> Figures:
 
 
 def _with_device(figures: Figures) -> Figures:
-    peak = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    peak = machine.peak_device_memory()
     return (
         figures
         | ({"peak_device_memory_gb": peak / 1e9} if peak else {})
@@ -221,5 +232,6 @@ def _served(timer: Callable[..., Figures]) -> Callable[..., Figures]:
 
 
 if __name__ == "__main__":
+    use_every_core_if_not_begun()
     timers = stepping, last_stage, to_target, whole_run, second_start, first_step
     serve({timer.__name__: _served(timer) for timer in timers})  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """Running a command to its exit status."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,8 @@ from jromance.utils.signals import stopping_signals
 def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | None = None) -> int:
     """The command's exit status. Failures that are not bugs take one line."""
     use_every_core()
+    # Importing and tracing make millions of objects that stay, and are not worth searching often.
+    gc.set_threshold(100_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name can hold any bytes.
         is_utf8 = sys.stdout.encoding.lower() == "utf-8"
         sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")

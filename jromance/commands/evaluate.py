@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from jromance.attacks.planner import Planning
 from jromance.evaluation.evaluator import EPISODES, PLANNER_EPISODES, Evaluator
-from jromance.evaluation.preparation import needs_preparing, prepare
+from jromance.evaluation.preparation import needs_preparing, prepare, ready_made
 from jromance.evaluation.recorder import ResultRecorder
 from jromance.loading.attacks import Attacks, attack_ids, identities
 from jromance.loading.defense import load_defense
@@ -63,6 +63,7 @@ def evaluate(
     planner_episodes = settings.episodes or PLANNER_EPISODES // (1 if one.env.spec.can_win else 4)
 
     def examine() -> list[Row]:
+        evaluator.expect(params, ready_made(opponents.values()), limits)
         for name, opponent in opponents.items():
             is_planner = isinstance(opponent.attack, Planning)
             episodes = planner_episodes if is_planner else settings.episodes or EPISODES

@@ -1,7 +1,7 @@
 """Playing exactly N whole episodes for each seed."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
@@ -19,10 +19,12 @@ from jromance.rollout import Ball, Rollout, RolloutParams, RolloutState
 from jromance.utils.cores import usable_cores
 from jromance.utils.devices import Spread, join_rows, over_rows, take_rows
 from jromance.utils.keys import seed_keys
+from jromance.utils.programs import Program
 from jromance.utils.types import Params, PyTree
 from jromance_envs.contract import Env, HostedEnv, run_in
 
 BATCH = 128  # Episodes played at once. A fixed size lets any number share one program.
+BRIEF_BATCH = 32
 Camera = Callable[[RolloutState, RolloutState], Any]
 """What to record of the game before and after each step."""
 
@@ -176,7 +178,14 @@ class Evaluator:
             take_rows(scores, (rows, order)),
         )
 
-    def _play(
+    def expect(self, team: Params, opponents: Iterable[Opponent], limits: Limits) -> None:
+        """Have these opponents' programs compiled in the background."""
+        first = np.zeros((1, 1), int)
+        for opponent in [] if isinstance(self.env, HostedEnv) else opponents:
+            program, inputs, _ = self._batches(team, opponent, limits, first[0], first, "", None)
+            program.begin(*inputs(0))
+
+    def _batches(
         self,
         team: Params,
         opponent: Opponent,
@@ -185,10 +194,12 @@ class Evaluator:
         slots: np.ndarray,
         purpose: str,
         camera: Camera | None,
-    ) -> Scores:
+    ) -> tuple[Program, Callable[[int], tuple[Any, ...]], range]:
+        """The program, its inputs from a given episode on, and each batch's first episode."""
         attack, spread, is_hosted = opponent.attack, self.spread, isinstance(self.env, HostedEnv)
         is_cpu = spread.devices[0].platform == "cpu"
         size = attack.episodes_at_once if is_cpu and not is_hosted else BATCH
+        size = min(size, BRIEF_BATCH) if spread.is_brief and not is_hosted else size
         params = jax.device_get(opponent.attacker_set.params) if opponent.attacker_set else None
         rows = np.arange(len(self.seeds))[:, None]
         bounds = [
@@ -208,15 +219,19 @@ class Evaluator:
         if (name := (id(attack), camera, ball)) not in self.programs:
             batch = functools.partial(_batch, Rollout(self.env, self.policy, attack, ball), camera)
             self.programs[name] = attack, spread.jit(batch, (0, 0, 0, 0, None))
-        program = self.programs[name][1]
+        return self.programs[name][1], inputs, range(0, len(numbers), size)
+
+    def _play(self, *test: Any) -> Scores:
+        """Play the `_batches` of these arguments."""
+        (program, inputs, firsts), spread = self._batches(*test), self.spread
         program.compile(*inputs(0))  # Each thread would otherwise compile it for itself.
 
         def play_batch(first: int) -> Any:
             return spread.fetch(run_in(self.env, functools.partial(program, *inputs(first))))
 
-        firsts = range(0, len(numbers), size)
         # One batch hardly uses a second core, so those that the seeds leave idle take others.
-        threads = usable_cores() // len(spread.devices) if is_cpu and not is_hosted else 1
+        is_free = spread.devices[0].platform == "cpu" and not isinstance(self.env, HostedEnv)
+        threads = usable_cores() // len(spread.devices) if is_free else 1
         if threads > 1:
             pool = ThreadPoolExecutor(threads)
             try:
@@ -225,7 +240,7 @@ class Evaluator:
                 pool.shutdown(cancel_futures=True)
         else:
             batches = [play_batch(first) for first in firsts]
-        return take_rows(join_rows(batches, axis=1), np.s_[:, : len(numbers)])
+        return take_rows(join_rows(batches, axis=1), np.s_[:, : firsts.stop])
 
 
 def _batch(rollout: Rollout, camera: Camera | None, *inputs: Any) -> Scores:

@@ -1,6 +1,7 @@
 """Making an attacker for the very team that it is about to meet."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from jromance.evaluation.evaluator import BATCH, Evaluator, Limits, Opponent
 from jromance.methods.base import AttackerSet
 from jromance.methods.fixed import Learning
 from jromance.methods.teaching import teach, traitor
-from jromance.methods.wall import Wall
+from jromance.methods.wall import SURVEYS_TO_FIT, Wall
 from jromance.networks.policy import innermost_params
 from jromance.rollout import Ball, Rollout, RolloutParams
 from jromance.utils.devices import Spread
@@ -26,7 +27,9 @@ from jromance.utils.types import Params
 from jromance_envs.catalog import is_built_in
 
 OPENING_ROUNDS = 8
-"""At effort 1, for each restart in each of two passes."""
+"""At effort 1, for each restart in each of two passes. A smoke run has the least that works, 2."""
+GENERATIONS = 8
+"""At effort 1, for an attack that learns. A smoke run has one, and one survey for Wolfpack."""
 
 
 def needs_preparing(opponent: Opponent) -> bool:
@@ -34,6 +37,11 @@ def needs_preparing(opponent: Opponent) -> bool:
     return opponent.attacker_set is None and isinstance(
         opponent.attack, Planning | Wolfpack | LearnedTraitor | LearningAttack
     )
+
+
+def ready_made(opponents: Iterable[Opponent]) -> list[Opponent]:
+    """Those that need no preparing."""
+    return [opponent for opponent in opponents if not needs_preparing(opponent)]
 
 
 def prepare(
@@ -97,7 +105,8 @@ def _openings(
         found = evaluator.play(team, opponent, limits, restarts, f"{name} openings").report
         return found[:, np.arange(POOL) % restarts]
 
-    orders = orders._replace(opening_rounds=OPENING_ROUNDS * orders.effort)
+    rounds = 2 if evaluator.spread.is_brief else OPENING_ROUNDS
+    orders = orders._replace(opening_rounds=rounds * orders.effort)
     book = search("first", orders._replace(is_free=np.zeros_like(orders.is_free)), orders)
     return search("second", orders._replace(book=book))
 
@@ -121,7 +130,9 @@ def _fitted(
     seen = np.zeros(len(seeds)) if is_built_in(env) else evaluator.largest_returns(team)
     keys = seed_keys(seeds, "wolfpack" if isinstance(attack, Wolfpack) else "traitor")
     inputs = spread.place((team, keys, usable_scale(env.spec.return_scale, seen)))
-    amounts = np.int32(limits.budget), np.float32(limits.radius), np.int32(effort)
+    usual = SURVEYS_TO_FIT if isinstance(attack, Wolfpack) else GENERATIONS * effort
+    rounds = 1 if spread.is_brief else usual
+    amounts = np.int32(limits.budget), np.float32(limits.radius), np.int32(rounds)
     return spread.fetch(program(*inputs, *amounts))
 
 
@@ -132,11 +143,11 @@ def _fit(
     scale: Array,
     budget: Array,
     radius: Array,
-    effort: Array,
+    rounds: Array,
 ) -> AttackerSet:
     env, policy, attack = rollout.env, rollout.policy, rollout.attack
     if isinstance(attack, Wolfpack):
-        return Wall(attack, env, budget, scale).fit(innermost_params(policy, team), key)
+        return Wall(attack, env, budget, scale).fit(innermost_params(policy, team), key, rounds)
     is_users = isinstance(attack, LearningAttack)
     method = Learning(attack, feature_size(env)) if is_users else traitor(env, policy, scale)  # type: ignore[arg-type]
-    return teach(rollout, method, RolloutParams(team, None, budget, radius), key, effort)
+    return teach(rollout, method, RolloutParams(team, None, budget, radius), key, rounds)

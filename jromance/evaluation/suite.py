@@ -14,7 +14,7 @@ import numpy as np
 
 from jromance.attacks.planner import Planning
 from jromance.evaluation.evaluator import Limits, Opponent
-from jromance.evaluation.preparation import prepare
+from jromance.evaluation.preparation import prepare, ready_made
 from jromance.evaluation.recorder import ResultRecorder, SeedResult, is_slow
 from jromance.evaluation.scoreboard import Scoreboard
 from jromance.settings.kinds import Kind
@@ -70,6 +70,7 @@ class Suite:
 
     def play(self) -> None:
         """First what every audit needs, and then, while there is time, what sharpens it."""
+        self.recorder.evaluator.expect(self.team, ready_made(self.opponents.values()), self.limits)
         for name in self.opponents:
             self._play_member(name)
         self._play_unbounded()

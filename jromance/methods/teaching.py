@@ -22,8 +22,7 @@ SETTINGS = AttackerSettings(batch_windows=16, replay_windows=256).model_copy(
     update={"population": 1, "diversity_weight": 0.0}
 )
 STAGE, TURNS = StageSettings(steps=1, envs=64, window=32), 32
-GENERATIONS = 8
-"""At effort 1, which makes 524,288 steps."""
+"""A generation has 65,536 steps."""
 
 
 def untrained_traitor(spec: EnvSpec) -> LearnedTraitor:
@@ -57,7 +56,7 @@ def traitor(env: Env, policy: Policy, scale: Array) -> Method:
 
 
 def teach(
-    rollout: Rollout, method: Method, sides: RolloutParams, key: Array, effort: Array
+    rollout: Rollout, method: Method, sides: RolloutParams, key: Array, generations: Array
 ) -> AttackerSet:
     """The attacker that `method` makes for the team in `sides`, within its limits."""
     team, budget, radius = Frozen(rollout.policy), sides.budget, sides.radius
@@ -68,7 +67,7 @@ def teach(
         return stage.generation(state, jax.random.fold_in(key, index), 0 * index)[0]
 
     first = stage.init(sides.team, start_key)
-    state = jax.lax.fori_loop(jnp.int32(0), GENERATIONS * effort, generation, first)
+    state = jax.lax.fori_loop(jnp.int32(0), generations, generation, first)
     attackers = method.trained_attackers(state.method)
     assert attackers is not None
     return attackers

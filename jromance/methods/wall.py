@@ -161,14 +161,14 @@ class Wall(Method):
         # The first loss comes before it has seen these games.
         return state, {"attacker_loss": losses[0], "extra_steps": steps}
 
-    def fit(self, team: Params, key: Array) -> AttackerSet:
+    def fit(self, team: Params, key: Array, surveys: Array | int = SURVEYS_TO_FIT) -> AttackerSet:
         """A Wolfpack attacker made for a frozen team."""
         init_key, key = jax.random.split(key)
 
-        def survey(state: TrainState, key: Array) -> tuple[TrainState, Metrics]:
-            return self.conclude(state, team, key, jnp.float32(0))
+        def survey(number: Array, state: TrainState) -> TrainState:
+            return self.conclude(state, team, jax.random.fold_in(key, number), jnp.float32(0))[0]
 
-        state, _ = jax.lax.scan(survey, self.init(init_key), jax.random.split(key, SURVEYS_TO_FIT))
+        state = jax.lax.fori_loop(0, surveys, survey, self.init(init_key))
         return self.tested_attackers(state)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
+from jromance.settings.hardware import for_gpu
 from jromance.settings.parts import (
     BUILT_IN,
     FOR_ACTIONS,
@@ -35,6 +36,7 @@ CHOICES = (
     "generator",
     "attack_kind",
     "in_simulator",
+    "hardware",
 )
 OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
 UPDATES_BY_STAGE = {
@@ -54,6 +56,7 @@ MAY_BE_ABSENT |= {
     "max_effort",
     "in_simulator",
     "log.planner_episodes",
+    "hardware",
 }
 UNUSED_BY_METHOD = {name: spec.unused for name, spec in METHODS.items()}
 UNUSED_BY_LEARNER = {name: spec.unused for name, spec in LEARNERS.items()}
@@ -167,6 +170,9 @@ def _preset(model: type[RunSettings], values: Values) -> Values:
     chosen = validate(model, values)
     preset = known_to(model, preset_values(chosen))
     usual = flatten(validate(model, preset).model_dump())
+    if _is_for_gpu(chosen):
+        preset |= for_gpu(usual)
+        usual |= preset
     for stage, updates in UPDATES_BY_STAGE.items():
         if f"{stage}.envs" in values:
             games, usual_games = getattr(chosen, stage).envs, usual[f"{stage}.envs"]
@@ -174,6 +180,12 @@ def _preset(model: type[RunSettings], values: Values) -> Values:
             if (every := f"{stage}.target_every") in usual:
                 preset[every] = usual[every] * usual_games / games
     return preset
+
+
+def _is_for_gpu(chosen: RunSettings) -> bool:
+    """The papers' and the smoke run's settings are fixed, and the real game is its own limit."""
+    is_free = chosen.preset == "default" and not chosen.env.startswith("smac/")
+    return is_free and getattr(chosen, "hardware", None) == "gpu"
 
 
 def _why_unused(settings: RunSettings, name: str) -> str | None:

@@ -124,6 +124,8 @@ class TrainSettings(RunSettings):
     learner_options: Options = Field(default_factory=dict)
     network_options: Options = Field(default_factory=dict)
     regularizer_options: Options = Field(default_factory=dict)
+    hardware: Annotated[Literal["auto", "cpu", "gpu"], ANY_CASE] = "auto"
+    """Whose defaults apply; auto is the device at hand. A GPU's have more games and fewer turns."""
     seeds: Annotated[Count, Field(ge=1, le=1024)] = 1
     """Teams trained side by side."""
     first_seed: Annotated[Count, Field(ge=0, le=10**9)] = 0

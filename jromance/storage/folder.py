@@ -146,7 +146,7 @@ def open_folder(path: PathLike) -> RunFolder:
 
 
 def former_defaults(out: PathLike | None) -> Values:
-    """Those of the run in `out`, if an earlier release began one there."""
+    """What the run in `out` took for granted: its hardware, and an earlier release's defaults."""
     if out is None or not (user_path(out) / MANIFEST).is_file():
         return {}
     manifest = open_folder(out).manifest

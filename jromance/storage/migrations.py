@@ -27,6 +27,8 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = settings | {"attack_kind": "observations"}
     if version <= 2 and "learner" in settings:
         settings = {"network": "gru", "regularizer": "none"} | settings
+    if "harden.steps" in settings:
+        settings = settings | {"hardware": settings.get("hardware", "cpu")}
     if version <= 2 and "radius" in settings:
         settings = {"norm": "l1", "victims": 1} | settings
     if version <= 2 and "kind" in settings and settings["env"].startswith("smac/"):
@@ -48,7 +50,8 @@ def former_defaults(settings: Values, version: int) -> Values:
     return {
         name: value
         for name, value in settings.items()
-        if version <= 2 and (CHANGED_DEFAULTS.fullmatch(name) or name.startswith(prefixes))
+        if name == "hardware"
+        or (version <= 2 and (CHANGED_DEFAULTS.fullmatch(name) or name.startswith(prefixes)))
     }
 
 

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from jromance.methods.stage import Stage, StageState
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
+from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Metrics, Params, Values
 from jromance_envs.contract import run_in
@@ -73,7 +75,11 @@ class CompiledStage:
         self._plan = max(plans, key=lambda plan: plan.settings.budget)
         self.stage, self._pure = self._plan.stages[index], PureStage(self._plan.build, index)
         seeds = [seed for plan in plans for seed in plan.seeds]
-        self.spread = spread = self._plan.spread(len(seeds), self.stage.env)
+        # A user's parts keep to one core a seed: their losses need not add up over a batch.
+        self.may_share = not self._plan.part_ids
+        self.spread = spread = Spread.over_devices(
+            len(seeds), self.stage.env, self.may_share, self._plan.is_brief
+        )
         self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
         varied = [name for name in SWEEPABLE if len({row.get(name) for row in rows}) > 1]
@@ -82,8 +88,8 @@ class CompiledStage:
         self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
         if self._plan.measures_scale(index):
             self.rescale(np.full(len(seeds), self.stage.env.spec.return_scale))
-        self._init = spread.jit(self._pure.start, (0, 0, 0))
-        self._snapshot = spread.jit(self._pure.networks, (0,))
+        self._init = spread.jit(self._pure.start, (0, 0, 0), haste=1)
+        self._snapshot = spread.jit(self._pure.networks, (0,), haste=2)
         self._generation = spread.jit(self._pure.generation, (0, 0, 0, None), donate_argnums=0)
 
     def reseed(self, seeds: Sequence[int]) -> None:
@@ -100,17 +106,28 @@ class CompiledStage:
     @functools.cached_property
     def shapes(self) -> StageState:
         """Of the state on the devices, with any spare rows."""
-        keys = self._start_keys
-        params = self.spread.jit(self._plan.team.init_params, (0,)).eval_shape(keys)
-        return self._init.eval_shape(params, keys, self._swept)
+        return self._init.eval_shape(*self._start_shapes)
+
+    @functools.cached_property
+    def _start_shapes(self) -> tuple[Params, Array, Values]:
+        params = self.spread.jit(self._plan.team.init_params, (0,)).eval_shape(self._start_keys)
+        return params, self._start_keys, self._swept
 
     def init(self, params: Params) -> StageState:
         """The stage's first state, for teams with a row of `params` each."""
         return self._init(self.spread.place(params), self._start_keys, self._swept)
 
+    def begin_compiling(self) -> list[Future[Any]]:
+        """Trace its programs, and have them compiled in the background."""
+        return [
+            self._generation.begin(self.shapes, self._keys, self._swept, np.int32(0)),
+            self._init.begin(*self._start_shapes),
+            self._snapshot.begin(self.shapes),
+        ]
+
     def compile(self) -> None:
-        """Compile a generation, which `generation` then plays."""
-        self._compiled = self._generation.compile(self.shapes, self._keys, self._swept, np.int32(0))
+        """Wait until it is ready to play."""
+        self._compiled, *_ = [program.result() for program in self.begin_compiling()]
 
     def generation(self, state: StageState, index: int) -> tuple[StageState, dict[str, np.ndarray]]:
         """Use up `state`. The metrics say, as "finite", which rows are free of NaNs."""

@@ -19,6 +19,7 @@ from jromance.training.memory import Footprint
 from jromance.training.plan import Plan
 from jromance.training.progress import Progress
 from jromance.training.trackers import find_trackers
+from jromance.utils import machine
 from jromance.utils.errors import DivergedError, InputError, Stopped
 from jromance.utils.paths import PathLike
 
@@ -128,10 +129,12 @@ def _run(
         if books[0].resumed > books[0].plan.first_steps:
             progress.say(f"Resuming from step {books[0].resumed:,}")
         with progress:
-            TrainLoop(books, progress, options.checkpoint_seconds).run(programs)
+            TrainLoop(books, programs, progress, options.checkpoint_seconds).run()
     progress.say("Testing")
     for book in books:
         finish(book.folder, book.conclude(progress))
+    if peak := machine.peak_device_memory():
+        progress.say(f"Peak memory on the device: {peak / 1e9:.1f} GB")
 
 
 def _introduction(job: Job) -> str:

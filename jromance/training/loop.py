@@ -25,17 +25,18 @@ from jromance.utils.types import Params, PyTree
 class TrainLoop:
     books: Sequence[Callback]
     """One for each run in the batch. All stand at the same step."""
+    programs: Sequence[CompiledStage]
     progress: Progress
     checkpoint_seconds: float
 
-    def run(self, programs: Sequence[CompiledStage]) -> None:
+    def run(self) -> None:
         """Run what is left of the stages.
 
         Checkpoints are named by steps, counted as if every stage ran to its cap.
         """
         steps, resumed = self.books[0].plan.first_steps, self.books[0].resumed
         params = join_rows([book.plan.first_params() for book in self.books])
-        for index, program in enumerate(programs):
+        for index, program in enumerate(self.programs):
             stage = program.stage
             start, steps = steps, steps + stage.generations * stage.generation_steps
             if resumed <= steps:
@@ -53,6 +54,8 @@ class TrainLoop:
         if done == stage.generations or self._is_over(index):
             return self._restore(program)
         self.progress.compiling(stage.name, done * pace, stage.generations * pace)
+        for one in self.programs[index:]:
+            one.begin_compiling()
         program.compile()
         state = self._restore(program) if done else program.init(params)
         for book, team in [] if done else self._shares(params):

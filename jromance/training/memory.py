@@ -10,9 +10,9 @@ import jax
 from jromance.learners.base import Learner
 from jromance.learners.q_learning import QLearning
 from jromance.rollout import RolloutState
-from jromance.training.cluster.shares import jobs_at_once
 from jromance.training.compiled_stage import CompiledStage
 from jromance.utils import machine
+from jromance.utils.cores import jobs_at_once
 from jromance.utils.devices import Spread
 from jromance.utils.errors import InputError
 from jromance.utils.types import PyTree
@@ -22,8 +22,7 @@ from jromance_envs import Env
 COMPILING_BYTES = 1.4e9  # Python, JAX and the compiler.
 ATTACKER_BYTES = 0.55e9  # More, to compile attackers that learn.
 RUNNING_BYTES = 1e9  # What is left once the compiler's memory is released.
-SAVING_COPIES = 1.1  # Of the state, made by Orbax.
-GATHERING_COPIES = 1.5  # More, where it is not one array in the host's memory.
+SAVING_COPIES = 1.3  # Of an accelerator's state: on the host, and compressed.
 WINDOW_COPIES = 4  # Of a turn's frames, as they are reshaped for the replays.
 ACTIVATIONS = 32  # Numbers kept for the backward pass, per hidden unit.
 USABLE_SHARE = 0.9  # Of the host's memory, and of the part of a GPU's that JAX may use.
@@ -41,6 +40,8 @@ class Footprint:
     """The setting that most of it hangs on."""
     limit: float | None
     """In bytes, if the user gave one."""
+    may_share: bool = False
+    """Whether spare cores would each hold a seed's state too."""
 
     @classmethod
     def of(cls, programs: Sequence[CompiledStage], env: Env, limit_gb: float | None = None) -> Self:
@@ -49,15 +50,19 @@ class Footprint:
         state, working, largest = max(needs, key=lambda need: need[0] + need[1])
         learns = any(jax.tree.leaves(program.shapes.method) for program in programs)
         compiling = COMPILING_BYTES + ATTACKER_BYTES * learns
-        return cls(env, state, working, compiling, largest, limit_gb and limit_gb * 1e9)
+        limit, may_share = limit_gb and limit_gb * 1e9, any(one.may_share for one in programs)
+        return cls(env, state, working, compiling, largest, limit, may_share)
 
     def on_host(self, rows: int) -> float:
         """The peak comes while compiling, or while a checkpoint passes through."""
-        spread = Spread.over_devices(rows, self.env)
+        spread = Spread.over_devices(rows, self.env, self.may_share)
         state = spread.padded_rows * self.state
-        held = _is_cpu() * (state + spread.padded_rows * self.working)
-        copies = SAVING_COPIES + GATHERING_COPIES * (len(spread.devices) > 1 or not _is_cpu())
-        return held + max(self.compiling, RUNNING_BYTES + state * copies)
+        held = _is_cpu() * (state * spread.shares + spread.padded_rows * self.working)
+        # Resuming has one device's rows twice. Beside an accelerator, the host has them all once.
+        passing = (
+            state * spread.shares / len(spread.devices) if _is_cpu() else state * SAVING_COPIES
+        )
+        return held + max(self.compiling, RUNNING_BYTES + passing)
 
     def on_device(self, rows: int) -> float:
         """The bytes that so many seeds take on each device."""

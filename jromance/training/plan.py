@@ -15,7 +15,7 @@ from jromance.settings.resolution import in_effect
 from jromance.settings.schema import RunSettings
 from jromance.storage.folder import Manifest, Subject
 from jromance.storage.identity import provenance
-from jromance.utils.devices import Spread, take_rows
+from jromance.utils.devices import take_rows
 from jromance.utils.types import Params, Values
 from jromance_envs import Env
 from jromance_envs.catalog import is_built_in
@@ -74,13 +74,6 @@ class Plan:
     def measures_scale(self, index: int) -> bool:
         """Whether that stage's attackers go by measured returns, and not by a user's word alone."""
         return self.stages[index].method.uses_return_scale and not is_built_in(self.env)
-
-    def spread(self, rows: int, env: Env) -> Spread:
-        """How so many rows lie on the devices.
-
-        A user's parts keep to one core a seed: their losses need not add up over a batch.
-        """
-        return Spread.over_devices(rows, env, not self.part_ids, self.is_brief)
 
     @property
     def is_brief(self) -> bool:

@@ -3,7 +3,7 @@
 from jromance.attacks.base import NO_ATTACK
 from jromance.evaluation.descriptors import action_descriptors, pool_descriptors
 from jromance.evaluation.evaluator import Opponent
-from jromance.evaluation.preparation import prepare
+from jromance.evaluation.preparation import prepare, ready_made
 from jromance.evaluation.recorder import Outcome, ResultRecorder, is_slow
 from jromance.loading.saved import pack
 from jromance.settings.kinds import Kind
@@ -45,6 +45,7 @@ class TeamCallback(Callback):
         stage, log = plan.stages[-1], plan.settings.log
         kind: Kind = "observations" if stage.method.attack.uses_radius else "actions"
         opponents, kept, descriptors = dict(plan.opponents), None, []
+        evaluator.expect(last.team, ready_made(opponents.values()), plan.limits)
         if last.saved_attackers is not None:
             own = Opponent(stage.method.test_attack, last.saved_attackers)
             ranking = evaluator.rank(last.team, own, plan.limits, log.episodes)

@@ -94,6 +94,9 @@ def _inputs(given: Values, out: PathLike | None) -> tuple[MadeEnv, Start | None,
     given = with_former_options(named(given), former)
     given = {name: value for name, value in given.items() if name not in RECORDED}
     chosen = validate(TrainSettings, given)
+    if chosen.hardware == "auto":  # A run that has begun keeps its own, wherever it goes on.
+        at_hand = "cpu" if jax.default_backend() == "cpu" else "gpu"
+        given["hardware"] = former.get("hardware", at_hand)
     start = Start.load(chosen.init, out) if chosen.init is not None else None
     made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
     given, inherited = given | made.values, known_to(TrainSettings, former)
@@ -115,7 +118,7 @@ def _first_params(
     """The function that gives some of these seeds the weights that they start from."""
 
     def new(seeds: list[int]) -> Params:
-        program = Program(jax.vmap(team.init_params), team, is_brief=True)
+        program = Program(jax.vmap(team.init_params), team, haste=2)
         return jax.device_get(program(seed_keys(seeds, "team")))
 
     if not start:

@@ -8,6 +8,13 @@ from jromance.utils import cgroups
 DEVICES = "JAX_NUM_CPU_DEVICES"
 COUNTED = "JROMANCE_COUNTED_CORES"  # It tells our own count from a user's choice.
 
+JOBS = "JROMANCE_JOBS_AT_ONCE"
+
+
+def jobs_at_once() -> int:
+    """How many processes share the host's cores and memory, this one included."""
+    return int(os.environ.get(JOBS, 1))
+
 
 def usable_cores() -> int:
     """The cores that this process may use, within any container's limit."""
@@ -17,9 +24,13 @@ def usable_cores() -> int:
 
 def use_every_core() -> None:
     """Let seeds run side by side on a CPU. It takes effect only before JAX is imported."""
-    is_chosen = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not is_chosen and DEVICES not in os.environ:
+    if not has_chosen_devices():
         os.environ[DEVICES] = os.environ[COUNTED] = str(usable_cores())
+
+
+def has_chosen_devices() -> bool:
+    """Whether the environment says how many CPU devices there are to be."""
+    return DEVICES in os.environ or "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
 
 
 def recount_cores() -> None:

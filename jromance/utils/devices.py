@@ -1,5 +1,6 @@
 """Laying a batch of seeds over the local devices."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jromance.utils.cores import has_chosen_devices, jobs_at_once, usable_cores
 from jromance.utils.programs import Program
 from jromance.utils.sharing import CORES
 from jromance.utils.types import PyTree
@@ -37,8 +39,8 @@ class Spread:
     ) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
-        has_spare = MOST_SHARES * rows <= len(devices) and jax.default_backend() == "cpu"
-        if may_share and has_spare and not is_brief:
+        has_spare = MOST_SHARES * rows * jobs_at_once() <= len(devices)
+        if may_share and has_spare and not is_brief and jax.default_backend() == "cpu":
             return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES)
         used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
         return cls(rows, tuple(used), is_brief=is_brief)
@@ -118,7 +120,15 @@ class Spread:
             )
             options["in_shardings"] = tuple(NamedSharding(self.mesh, spec) for spec in specs)
             options["out_shardings"] = NamedSharding(self.mesh, ROWS)
-        return Program(mapped, recipe, is_brief=self.is_brief, **options)
+        return Program(mapped, recipe, **{"haste": int(self.is_brief)} | options)
+
+
+def use_every_core_if_not_begun() -> None:
+    """`cores.use_every_core`, for a program that has imported JAX but has not yet computed."""
+    is_chosen = jax.config.values["jax_num_cpu_devices"] >= 0 or has_chosen_devices()
+    with contextlib.suppress(RuntimeError):
+        if not is_chosen:
+            jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
 def over_rows(

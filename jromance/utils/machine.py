@@ -4,7 +4,9 @@ import ctypes
 import math
 import os
 import platform
+import re
 from importlib import metadata
+from pathlib import Path
 
 import jax
 import psutil
@@ -21,6 +23,20 @@ def device_name() -> str:
     if device.platform == "cpu":
         return f"CPU ({usable_cores()} of {psutil.cpu_count()} cores, {platform.machine()})"
     return f"{device.platform.upper()} ({f'{count} x ' if count > 1 else ''}{device.device_kind})"
+
+
+def host_name() -> str:
+    """The processor's model and its usable cores. This starts no accelerator."""
+    listed = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    model = re.search(r"model name\s*: (.*)", listed)
+    width = ", with AVX-512" * ("avx512f" in listed)
+    return f"{usable_cores()} cores of {model[1] if model else platform.machine()}{width}"
+
+
+def peak_device_memory() -> int | None:
+    """The most bytes that any accelerator has held for this process. A CPU keeps no count."""
+    peaks = ((one.memory_stats() or {}).get("peak_bytes_in_use", 0) for one in jax.local_devices())
+    return max(peaks) or None
 
 
 def versions() -> dict[str, str]:

@@ -9,6 +9,7 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,9 @@ from jromance.utils.types import PyTree
 
 MOST_IN_MEMORY, MOST_ON_DISK = 64, 512
 
+_COMPILERS = ThreadPoolExecutor(3)
 _traces: dict[str, export.Exported] = {}
-_compiled: dict[Any, Any] = {}
+_compiled: dict[Any, Future[Any]] = {}
 _registered: set[type] = set()
 
 
@@ -46,18 +48,24 @@ class Program:
 
     def compile(self, *inputs: PyTree) -> Callable[..., PyTree]:
         """The program for inputs of these shapes."""
+        return self.begin(*inputs).result()
+
+    def begin(self, *inputs: PyTree) -> Future[Any]:
+        """Trace it now, and compile it in the background. Neither alone keeps two cores busy."""
         if (shapes := _signature(inputs)) not in self._by_shapes:
-            self._by_shapes[shapes] = self._compile(inputs)
+            self._by_shapes[shapes] = self._begin(inputs)
         return self._by_shapes[shapes]
 
-    def _compile(self, inputs: PyTree) -> Callable[..., PyTree]:
+    def _begin(self, inputs: PyTree) -> Future[Any]:
         if not (trace := self._trace(inputs)):
-            return self._jitted.lower(*_shapes(inputs)).compile()
+            return _COMPILERS.submit(self._jitted.lower(*_shapes(inputs)).compile)
         # Another recipe often gives the same program, such as one for another team or budget.
         lowered = jit(trace.call, **self._options).lower(*_shapes(inputs))
         text = hashlib.sha256(lowered.as_text().encode()).digest()
         name = text, trace.in_tree, trace.out_tree, trace.module_kept_var_idx, repr(self._options)
-        return _kept(_compiled, name, lowered.compile)
+        if name in _compiled and _compiled[name].done() and _compiled[name].exception():
+            del _compiled[name]  # It may have run out of memory, say.
+        return _kept(_compiled, name, lambda: _COMPILERS.submit(lowered.compile))
 
     def _trace(self, inputs: PyTree) -> export.Exported | None:
         if not (name := fingerprint((self._recipe, repr((self._options, _signature(inputs)))))):

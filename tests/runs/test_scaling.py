@@ -108,7 +108,7 @@ def test_every_sweepable_number_can_be_traced(method):
     plans = [first, plan_training(used | halves)]
     for index in range(2):
         program = CompiledStage(plans, index)
-        assert program._swept.keys() == {*halves, *["return_scale"] * index}
+        assert program._swept.keys() == {*halves, "budget", "radius", *["return_scale"] * index}
         step = jax.vmap(program._pure.generation, (0, 0, 0, None))
         _, metrics = jax.eval_shape(step, program.shapes, program._keys, program._swept, 0)
         assert metrics["finite"].shape == (2,)

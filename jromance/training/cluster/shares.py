@@ -5,16 +5,12 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 
-JOBS = "JROMANCE_JOBS_AT_ONCE"
+from jromance.utils.cores import JOBS, jobs_at_once
+
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 FRACTION, OLD_FRACTION = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 JAX_FRACTION = 0.75  # Of a GPU's memory, unless one of those is set.
-
-
-def jobs_at_once() -> int:
-    """How many processes share the host's memory, this one included."""
-    return int(os.environ.get(JOBS, 1))
 
 
 def shares(count: int) -> list[dict[str, str]]:

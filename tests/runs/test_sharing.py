@@ -1,0 +1,83 @@
+"""One seed on two cores, and states in blocks. Devices are counted once in a process."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from jromance.settings.presets import SMOKE
+from jromance.settings.resolution import usable
+from jromance.settings.schema import TrainSettings
+from jromance.training.compiled_stage import CompiledStage
+from jromance.training.team_plan import plan_training
+from jromance.utils.arrays import state_from_arrays, state_to_arrays, without_keys
+from jromance.utils.devices import Spread, slice_rows
+
+
+def on_two_devices(function, *words):
+    code = f"from runs.test_sharing import {function.__name__} as f; f(*{words})"
+    changes = {"JAX_NUM_CPU_DEVICES": "2"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | changes, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()[-3000:]
+
+
+def compare_shared_with_whole(method, learner):
+    sizes = {name: value for name, value in SMOKE.items() if name != "max_effort"}
+    sizes = {name: value for name, value in sizes.items() if "search" not in name}
+    given = {"env": "games:Scramble", "method": method, "learner": learner} | sizes
+    plan, ends = plan_training(usable(TrainSettings, given)), []
+    for jobs, shares in (("1", 2), ("2", 1)):
+        os.environ["JROMANCE_JOBS_AT_ONCE"] = jobs
+        program = CompiledStage([plan], -1)
+        assert program.spread.shares == shares
+        program.compile()
+        state, metrics = program.generation(program.init(plan.first_params()), 0)
+        for leaf in jax.tree.leaves(without_keys(state)):
+            first, *others = (np.asarray(shard.data) for shard in leaf.addressable_shards)
+            assert all(np.array_equal(first, other) for other in others)
+        ends.append((program.spread.fetch(without_keys(state)), metrics))
+    for shared, whole in zip(*map(jax.tree.leaves, ends), strict=True):
+        np.testing.assert_allclose(shared, whole, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "learner"),
+    [
+        ("random", "vdn"),
+        pytest.param("romance", "qmix", marks=pytest.mark.slow),
+        pytest.param("romao", "ippo", marks=pytest.mark.slow),
+        pytest.param("wall", "mappo", marks=pytest.mark.slow),
+    ],
+)
+def test_sharing_a_seed_changes_only_the_rounding(method, learner):
+    on_two_devices(compare_shared_with_whole, method, learner)
+
+
+def regroup_blocks():
+    for rows, shares in ((3, 1), (1, 2)):
+        spread, values = Spread(rows, tuple(jax.local_devices()), shares), np.arange(2.0 * rows)
+        whole = {"x": values.reshape(rows, 2)}
+        for blocks in ([whole], [{"x": row[None]} for row in whole["x"]]):
+            placed = spread.assemble(blocks)
+            assert blocks == []
+            np.testing.assert_array_equal(placed["x"], spread.place(whole)["x"])
+            saved = state_to_arrays(spread.blocks(placed))
+            assert [len(one) for one in saved.values()] == ([2, 1] if rows == 3 else [1])
+            again = spread.assemble(state_from_arrays(saved, placed, rows))
+            np.testing.assert_array_equal(spread.fetch(again)["x"], whole["x"])
+
+
+def test_a_state_goes_from_any_blocks_to_any_devices():
+    on_two_devices(regroup_blocks)
+
+
+def test_rows_are_sliced_across_blocks_with_no_copy():
+    blocks = [np.arange(3), np.arange(3, 5), np.arange(5, 9)]
+    sliced = slice_rows(blocks, 2, 6)
+    assert [one.tolist() for one in sliced] == [[2], [3, 4], [5]]
+    assert all(map(np.shares_memory, sliced, blocks))
