@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from jromance import cli
 from jromance.benchmarks.cases import CASES, GROUPS, benchmark
+from jromance.benchmarks.commands import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from games import TINY_FLAGS
 from jromance import cli
 from jromance.__main__ import COMMANDS, dispatch
 from jromance.benchmarks.cases import benchmark
+from jromance.benchmarks.record import Record
 from jromance.utils.errors import InputError
 
 FIELDS = ["attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return", "max_spent"]

@@ -14,6 +14,8 @@ from jax.interpreters import batching, mlir
 
 FEW_LANES, LEAST_LANES = 4, 32
 """Counts between these are padded: LLVM unrolls a shorter loop, and then leaves it scalar."""
+MOST_LANES = 1024
+"""One kernel keeps to one thread, so more lanes than these are better off without."""
 IS_TESTED_JAX = jax.__version_info__ < (0, 12)
 """XLA does not document how to ask for one kernel, so later releases are not asked."""
 
@@ -22,8 +24,8 @@ def in_lanes(function: Callable[..., Any], *constants: Hashable) -> Callable[...
     """Make `function(*constants, *inputs)` act on one battle, under any `vmap`s.
 
     It is written for arrays that end in a lane axis. Beside floats, its integer inputs must stay
-    below 2**24. On a CPU it becomes one kernel, which cannot hold a matrix product, a sort or a
-    scatter. It has no gradient.
+    below 2**24. On a CPU it becomes one kernel, which cannot hold what XLA hands to a library: a
+    matrix product, a sort, a scatter, or a sum of floats other than by `fold`. It has no gradient.
     """
 
     def for_one_battle(*inputs: Any) -> Any:
@@ -67,7 +69,7 @@ class _Kernel:
         # The barrier keeps XLA from moving a constant input into the kernel.
         results = jax.tree.leaves(self._on_rows(jax.lax.optimization_barrier(rows.T)))
         # XLA would share out a lone result among threads, which it cannot do in one kernel.
-        if is_cpu and IS_TESTED_JAX and len(results) > 1:
+        if is_cpu and IS_TESTED_JAX and len(results) > 1 and lanes <= MOST_LANES:
             results = set_xla_metadata(results, xla_cpu_small_call=True, inlineable=False)
         return [jnp.moveaxis(x, -1, 0)[:lanes].reshape(batch + x.shape[:-1]) for x in results]
 

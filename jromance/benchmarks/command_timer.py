@@ -8,6 +8,7 @@ from pathlib import Path
 from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.benchmarks.processes import Figures, seconds_since_start, serve
+from jromance.utils.cores import use_every_core
 
 
 def once(words: list[str]) -> Figures:
@@ -19,7 +20,8 @@ def once(words: list[str]) -> Figures:
 
 def twice(words: list[str], again: list[str]) -> Figures:
     """The same, and then `again` in that process, as a script or a notebook would call it."""
-    cli.run(lambda _: importlib.import_module(f"jromance.commands.{words[0]}") and None)
+    use_every_core()
+    importlib.import_module(f"jromance.commands.{words[0]}")
     figures, compiled = {"import_seconds": seconds_since_start()} | once(words), []
 
     import jax

@@ -27,7 +27,8 @@ def peak_flops() -> float:
 
 def replayed_per_step(stage: Stage) -> float:
     """How many steps the team learns from for each one that is played."""
-    assert isinstance(team := stage.learner, Learner)
+    team = stage.learner
+    assert isinstance(team, Learner)
     own, share = team.setup.stage, stage.team_turns / stage.turns
     if isinstance(team, Ppo):
         return share * team.setup.settings.ppo.epochs
@@ -36,7 +37,8 @@ def replayed_per_step(stage: Stage) -> float:
 
 def flops_per_step(stage: Stage) -> float:
     """Of the team's products alone. A gradient takes three passes, and a target network one."""
-    assert isinstance(team := stage.learner, Learner)
+    team = stage.learner
+    assert isinstance(team, Learner)
     agents, params = stage.env.spec.num_agents, jax.eval_shape(team.init_params, jax.random.key(0))
     acting = 2 * agents * _weights(params.pop("agent"))
     judging = 2 * _weights(params) * (agents if isinstance(team, Ippo) else 1)

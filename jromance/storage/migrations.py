@@ -31,7 +31,7 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = settings | {"hardware": settings.get("hardware", "cpu")}
     if version <= 2 and "radius" in settings:
         settings = {"norm": "l1", "victims": 1} | settings
-    if version <= 2 and "kind" in settings and settings["env"].startswith("smac/"):
+    if version <= 2 and "kind" in settings and str(settings["env"]).startswith("smac/"):
         settings = settings | {"in_simulator": False}
     return settings
 

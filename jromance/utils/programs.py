@@ -5,7 +5,6 @@ takes most of a short run. So the trace of a function that has a fingerprint is 
 """
 
 import contextlib
-import gzip
 import hashlib
 import zlib
 from collections.abc import Callable
@@ -79,7 +78,7 @@ class Program:
             _register_tuples()
             with contextlib.suppress(OSError, InputError):  # A full disk costs time, and no more.
                 path.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(path, gzip.compress(trace.serialize(), compresslevel=1))
+                write_whole(path, zlib.compress(trace.serialize(), level=1))
                 by_age = sorted(path.parent.iterdir(), key=lambda one: one.stat().st_mtime)
                 for old in by_age[:-MOST_ON_DISK]:
                     old.unlink()
@@ -91,8 +90,8 @@ def _read(path: Path | None) -> export.Exported | None:
         return None
     _register_tuples()
     try:
-        return export.deserialize(bytearray(gzip.decompress(path.read_bytes())))
-    except (OSError, EOFError, zlib.error):
+        return export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
+    except (OSError, zlib.error):
         return None
 
 

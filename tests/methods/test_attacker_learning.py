@@ -71,7 +71,7 @@ def test_equation_6_rewards_disagreement_at_attack_points():
     outcomes = Outcomes(jnp.zeros((2, 2, 1)), never, never)
     batches = Experience(jnp.zeros((2, 2, 1, 7)), ~never, 0 * never, ~never, outcomes)
     loss = jit(method.loss)
-    total, (value_loss, spread) = loss(params, params, batches, KEY)
+    total, (value_loss, spread) = loss(params, params, batches, KEY, jnp.arange(2))
     assert spread == pytest.approx(np.log(2))
     assert total == pytest.approx(value_loss - 0.1 * np.log(2))
     assert loss(params, params, batches._replace(was_forced=never), KEY)[1][1] == 0

@@ -30,7 +30,7 @@ def audited(tmp_path, monkeypatch):
                 yield SeedResult(row, {"return": [row["mean_return"]]})
 
         opponents = {"none": Opponent(NO_ATTACK), "planner": Opponent(Planner(Bridge().spec))}
-        evaluator = SimpleNamespace(env=Bridge(), seeds=range(len(teams)))
+        evaluator = SimpleNamespace(expect=lambda *_: None, env=Bridge(), seeds=range(len(teams)))
         recorder = SimpleNamespace(evaluator=evaluator, test=lambda *given: list(test(*given)))
         terms = AuditSettings(**settings), Limits(8), time.monotonic()
         suite = Suite(*terms, recorder, None, opponents, print, tmp_path)

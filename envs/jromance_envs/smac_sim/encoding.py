@@ -150,4 +150,4 @@ def _reward(tables: Tables, before: Units, after: Units, won: Array) -> Array:
     earned = (losses + KILL_REWARD * ~after.alive) * (before.alive & tables.is_enemy)
     most = WIN_REWARD + ((tables.health + tables.shield + KILL_REWARD) * tables.is_enemy).sum()
     # SMAC takes the absolute value, so an enemy's healing also pays.
-    return (jnp.abs(earned.sum(0)) + WIN_REWARD * won) * (FULL_RETURN / most)
+    return (jnp.abs(fold(jnp.add, earned[None])[0]) + WIN_REWARD * won) * (FULL_RETURN / most)

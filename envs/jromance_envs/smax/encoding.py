@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jromance_envs.contract import TimeStep
-from jromance_envs.lanes import arranged
+from jromance_envs.lanes import arranged, fold
 from jromance_envs.smax.rules import (
     FIRST_ATTACK,
     STOP,
@@ -31,6 +31,7 @@ def time_step(game: Any, health_before: Array, battle: Battle) -> TimeStep:
     in_range = both_alive & (gaps < of_type(game.unit_type_attack_ranges, types[:allies, None]))
     can_move, can_stop = jnp.repeat(alive[:, None], STOP, axis=1), jnp.ones_like(alive[:, None])
     losses = (health_before - battle.health) / of_type(game.unit_type_health, types)
+    damage = fold(jnp.add, losses[None, allies:])[0] / game.num_enemies
     we_stand, they_stand = alive.any(0), battle.alive[allies:].any(0)
     won, terminated = we_stand & ~they_stand, ~we_stand | ~they_stand  # Both can fall in one step.
 
@@ -44,7 +45,7 @@ def time_step(game: Any, health_before: Array, battle: Battle) -> TimeStep:
         action_mask=jnp.hstack([can_move, can_stop, in_range[:, allies:]]),
         alive=alive,
         visible=seen[:, :allies] & ~np.eye(allies, dtype=bool)[..., None],
-        reward=REWARD_SCALE * (losses[allies:].mean(0) + game.won_battle_bonus * won),
+        reward=REWARD_SCALE * (damage + game.won_battle_bonus * won),
         terminated=terminated,
         truncated=~terminated & (battle.time > game.max_steps),
         won=won,
