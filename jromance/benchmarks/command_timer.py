@@ -40,12 +40,12 @@ def _bare(out: Path, import_seconds: float) -> Figures:
     """The time that the imports and the recorded steps take, with no network and no look-ahead."""
     from jromance.benchmarks.timers import stepping
     from jromance.storage.folder import MANIFEST, open_folder
-    from jromance.storage.results import EPISODES, Run
+    from jromance.storage.results import Run
     from jromance.utils.machine import device_name
 
-    folders = [open_folder(path.parent) for path in out.rglob(EPISODES)]
+    folders = [open_folder(path.parent) for path in out.rglob(MANIFEST)]
     steps, speed = 0, 1.0
-    for folder in (one for one in folders if (one.path / MANIFEST).exists()):
+    for folder in folders:
         steps += int(Run.of(folder).episodes.length.sum())
         if folder.manifest.kind != "evaluation":
             steps += int(Run.of(folder).metrics.groupby(["seed"]).steps.max().sum())
