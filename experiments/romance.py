@@ -8,7 +8,7 @@ SETTINGS = ("none", "random", "unseen")
 SEARCH = {"kind": "actions", "search.steps": 4_194_304}
 GENERATORS = ("ega", "ega-no-prior", "pba", "ata", "random")
 # Every population from 2 to 6 shares 60 games equally; updates per step stay as they are.
-SIXTY_GAMES = {"harden.envs": 60, "harden.updates": 15}
+SIXTY_GAMES = {"harden.envs": 60, "hardware": "cpu"}
 
 
 def varied(

@@ -54,7 +54,11 @@ class _Kernel:
         self.dtype, self._on_rows = jnp.result_type(*shapes), jax.jit(on_rows)
         one_lane = jax.ShapeDtypeStruct((sum(sizes), 1), self.dtype)
         self._results, self.structure = jax.tree.flatten(self._on_rows.eval_shape(one_lane))
-        self.eagerly = jax.jit(functools.partial(_IN_LANES.bind, kernel=self))
+        self._jitted = jax.jit(functools.partial(_IN_LANES.bind, kernel=self))
+
+    def eagerly(self, vectors: Array) -> list[Array]:
+        with jax.disable_jit(False):
+            return self._jitted(vectors)
 
     def shapes(self, vectors: Any) -> list[Any]:
         batch = vectors.shape[:-1]

@@ -30,6 +30,8 @@ class Record:
 
     def add(self, row: Row) -> None:
         """Write the row at once, so that a stop loses only the case in hand."""
+        if others := {old.get("device") for old in self._rows.values()} - {row.get("device")}:
+            raise InputError(f"{self._path} was made on {others.pop()}; choose another --record")
         self._rows[row["case"]] = {
             name: float(f"{value:.4g}") if isinstance(value, float) else value
             for name, value in row.items()

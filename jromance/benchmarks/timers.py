@@ -163,10 +163,10 @@ def whole_run(settings: Values) -> Figures:
         steps = (
             launch({out: plan}, Options(quiet=True))[0].metrics.groupby("seed").steps.max().sum()
         )
-    seconds, compiling = seconds_since_start(), _covered(spans)
+    seconds = seconds_since_start()
     return {
-        "steps_per_second": float(steps) / (seconds - compiling),
-        "compile_seconds": compiling,
+        "steps_per_second": float(steps) / seconds,
+        "compile_seconds": _covered(spans),
         "seconds": seconds,
         "estimated_memory_gb": footprint.on_host(len(plan.seeds)) / 1e9,
     }

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
+from jromance.utils.background import cancel_waiting
 from jromance.utils.cores import use_every_core
 from jromance.utils.errors import DivergedError, InputError, Stopped
 from jromance.utils.signals import stopping_signals
@@ -39,6 +40,8 @@ def run(command: Callable[[Sequence[str] | None], None], argv: Sequence[str] | N
         return _fail(str(stop), 128 + stop.signal_number)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
+    finally:
+        cancel_waiting()
     return 0
 
 

@@ -11,7 +11,7 @@ from jromance.settings.resolution import in_effect, read_given, usable
 from jromance.settings.schema import TrainSettings
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import OPTIONS, flatten, validate
-from jromance.storage.folder import MANIFEST, open_folder, require_same
+from jromance.storage.folder import MANIFEST, former_defaults, open_folder, require_same
 from jromance.storage.results import Run
 from jromance.training.cluster.scheduler import Cluster, Task
 from jromance.training.cluster.shares import sparing_gpus
@@ -67,7 +67,11 @@ def sweep(
 def _tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
     """A task for each set of runs that can share a program. Bad settings are refused here."""
     batches: dict[str, dict[Path, Values]] = {}
-    for folder, values in points.items():
+    # One grid has one set of defaults, even if it goes on elsewhere than it began.
+    begun = (former_defaults(folder).get("hardware") for folder in points)
+    hardware = next(filter(None, begun), "auto")
+    for folder, given in points.items():
+        values = given if former_defaults(folder) else {"hardware": hardware} | given
         plan = plan_training(values, folder)
         if (folder / MANIFEST).exists():
             require_same(open_folder(folder), plan.manifest())

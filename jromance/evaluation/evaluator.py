@@ -136,7 +136,7 @@ class Evaluator:
         )
         turns = numbers % present.sum(1, keepdims=True)
         slots = np.take_along_axis(np.argsort(~present, axis=1, stable=True), turns, axis=1)
-        return self._play(team, opponent, limits, numbers, slots, purpose, camera)
+        return self._play(*self._batches(team, opponent, limits, numbers, slots, purpose, camera))
 
     def try_out(
         self,
@@ -151,7 +151,8 @@ class Evaluator:
         assert opponent.attacker_set is not None
         size = 1 + np.flatnonzero(np.any(opponent.attacker_set.present, 0))[-1]
         slots, numbers = np.divmod(np.arange(size * episodes), episodes)
-        scores = self._play(team, opponent, limits, numbers, slots[None], purpose, camera)
+        batches = self._batches(team, opponent, limits, numbers, slots[None], purpose, camera)
+        scores = self._play(*batches)
         return jax.tree.map(lambda leaf: leaf.reshape(-1, size, episodes, *leaf.shape[2:]), scores)
 
     def rank(
@@ -221,9 +222,8 @@ class Evaluator:
             self.programs[name] = attack, spread.jit(batch, (0, 0, 0, 0, None))
         return self.programs[name][1], inputs, range(0, len(numbers), size)
 
-    def _play(self, *test: Any) -> Scores:
-        """Play the `_batches` of these arguments."""
-        (program, inputs, firsts), spread = self._batches(*test), self.spread
+    def _play(self, program: Program, inputs: Callable[[int], Any], firsts: range) -> Scores:
+        spread = self.spread
         program.compile(*inputs(0))  # Each thread would otherwise compile it for itself.
 
         def play_batch(first: int) -> Any:

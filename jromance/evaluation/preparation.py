@@ -21,6 +21,7 @@ from jromance.methods.teaching import teach, traitor
 from jromance.methods.wall import SURVEYS_TO_FIT, Wall
 from jromance.networks.policy import innermost_params
 from jromance.rollout import Ball, Rollout, RolloutParams
+from jromance.utils import fingerprint
 from jromance.utils.devices import Spread
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Params
@@ -120,10 +121,11 @@ def _as_attackers(*orders: PlannerParams) -> AttackerSet:
 def _fitted(
     evaluator: Evaluator, team: Params, attack: Attack, limits: Limits, effort: int
 ) -> AttackerSet:
-    env, seeds, is_ours = evaluator.env, evaluator.seeds, not isinstance(attack, LearningAttack)
-    spread = Spread.over_devices(len(seeds), env, is_ours, evaluator.spread.is_brief)
+    env, seeds, is_brief = evaluator.env, evaluator.seeds, evaluator.spread.is_brief
     ball = Ball.of(limits) if attack.uses_radius else Ball()
     fit = functools.partial(_fit, Rollout(env, evaluator.policy, attack, ball))
+    may_share = not is_brief and fingerprint.is_built_in(fit)
+    spread = Spread.over_devices(len(seeds), env, may_share, is_brief)
     _, program = evaluator.programs.setdefault(
         (id(attack), "fit", ball), (attack, spread.jit(fit, (0, 0, 0, None, None, None)))
     )
@@ -131,7 +133,7 @@ def _fitted(
     keys = seed_keys(seeds, "wolfpack" if isinstance(attack, Wolfpack) else "traitor")
     inputs = spread.place((team, keys, usable_scale(env.spec.return_scale, seen)))
     usual = SURVEYS_TO_FIT if isinstance(attack, Wolfpack) else GENERATIONS * effort
-    rounds = 1 if spread.is_brief else usual
+    rounds = 1 if is_brief else usual
     amounts = np.int32(limits.budget), np.float32(limits.radius), np.int32(rounds)
     return spread.fetch(program(*inputs, *amounts))
 

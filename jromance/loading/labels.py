@@ -12,8 +12,8 @@ from jromance.storage.identity import GameId
 from jromance.utils.code_digest import CODE
 from jromance.utils.types import Values
 
-# Runs that differ only in these are seeds of one method.
-INCIDENTAL = ("seeds", "first_seed", "init", "log")
+# Runs that differ only in these are seeds of one method. The hardware acts through other settings.
+INCIDENTAL = ("seeds", "first_seed", "init", "log", "hardware")
 
 
 def env_labels(manifests: Sequence[Manifest]) -> list[str]:

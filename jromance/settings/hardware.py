@@ -9,7 +9,7 @@ ATTACKERS = ("attacker", "obs_attacker")
 
 
 def for_gpu(usual: Values) -> Values:
-    """What changes in a CPU's `usual` settings. Generations, replays and batches' work stay."""
+    """What changes in a CPU's `usual` settings. A generation plays and replays as many steps."""
     values: Values = {}
     for stage, fewer in FEWER_UPDATES.items():
         longer = GAMES * WINDOW // (usual[f"{stage}.envs"] * usual[f"{stage}.window"])

@@ -99,6 +99,7 @@ def read_given(
             for one in as_list(from_file[name]) if isinstance(from_file[name], str | list) else ():
                 refuse_code_in(folder, "environment" if name == "env" else name, str(one))
     if direct and _is_complete(model, from_file):
+        from_file = known_to(model, {"hardware": "cpu"}) | from_file  # Earlier formats lack it.
         # A run's own file spells out every default. Only its departures were anyone's choice;
         # the rest must be free to follow another preset, environment, method or learner.
         choices = {name: from_file[name] for name in CHOICES if name in from_file}
@@ -124,7 +125,8 @@ def resolve(model: type[RunSettingsT], given: Values, inherited: Values) -> RunS
         if reason := _why_unused(settings, name):
             raise InputError(f"{name} has no effect {reason}")
     for breach in _breaches(settings):
-        raise InputError(breach)
+        hint = " (these are a GPU's defaults; see --hardware)" * _is_for_gpu(settings)
+        raise InputError(breach + hint)
     return settings
 
 

@@ -18,6 +18,7 @@ from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
 from jromance.utils.devices import Spread
+from jromance.utils.fingerprint import is_built_in
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Metrics, Params, Values
 from jromance_envs.contract import run_in
@@ -71,14 +72,15 @@ def _networks(stage: Stage, state: StageState) -> Snapshot:
 class CompiledStage:
     """Stage `index` of `plans`, which differ at most in settings that are `SWEEPABLE`."""
 
-    def __init__(self, plans: Sequence[Plan], index: int) -> None:
+    def __init__(self, plans: Sequence[Plan], index: int, has_room: bool = True) -> None:
+        """`has_room` says whether the memory would hold each seed on two cores."""
         self._plan = max(plans, key=lambda plan: plan.settings.budget)
         self.stage, self._pure = self._plan.stages[index], PureStage(self._plan.build, index)
         seeds = [seed for plan in plans for seed in plan.seeds]
-        # A user's parts keep to one core a seed: their losses need not add up over a batch.
-        self.may_share = not self._plan.part_ids
+        # A user's code keeps to one core a seed: it may print, or have a loss that does not add up.
+        self.may_share = not self._plan.is_brief and is_built_in(self._pure)
         self.spread = spread = Spread.over_devices(
-            len(seeds), self.stage.env, self.may_share, self._plan.is_brief
+            len(seeds), self.stage.env, self.may_share and has_room, self._plan.is_brief
         )
         self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]

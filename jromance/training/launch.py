@@ -67,10 +67,13 @@ def launch(
 
     def run_together(jobs: list[Job]) -> None:
         batch = [job.plan for job in jobs]
-        progress.say(footprint.describe(sum(len(plan.seeds) for plan in batch)))
+        rows = sum(len(plan.seeds) for plan in batch)
+        progress.say(footprint.describe(rows))
+        has_room = footprint.has_room_to_share(rows)
         is_whole = len(batch) == len(plans) and batch[0].seeds == lead.seeds
         try:
-            _run(jobs, programs if is_whole else _programs(batch), options, progress)
+            own = programs if is_whole and has_room else _programs(batch, has_room)
+            _run(jobs, own, options, progress)
         except DivergedError as error:
             diverged.append(error)
             if others := [job for job in jobs if job.folder.path != error.folder]:
@@ -114,8 +117,8 @@ def launch(
         return [Run.of(job.folder) for job in jobs]
 
 
-def _programs(plans: list[Plan]) -> list[CompiledStage]:
-    return [CompiledStage(plans, index) for index in range(len(plans[0].stages))]
+def _programs(plans: list[Plan], has_room: bool = True) -> list[CompiledStage]:
+    return [CompiledStage(plans, index, has_room) for index in range(len(plans[0].stages))]
 
 
 def _run(

@@ -55,7 +55,19 @@ class Footprint:
 
     def on_host(self, rows: int) -> float:
         """The peak comes while compiling, or while a checkpoint passes through."""
-        spread = Spread.over_devices(rows, self.env, self.may_share)
+        return self._on_host(rows, self.may_share and self.has_room_to_share(rows))
+
+    def has_room_to_share(self, rows: int) -> bool:
+        """Whether so many seeds also fit if spare cores hold copies of them."""
+        return self._on_host(rows, True) <= self._host_room
+
+    @property
+    def _host_room(self) -> float:
+        host = machine.host_memory() * USABLE_SHARE / jobs_at_once()
+        return (self.limit if _is_cpu() else None) or host
+
+    def _on_host(self, rows: int, may_share: bool) -> float:
+        spread = Spread.over_devices(rows, self.env, may_share)
         state = spread.padded_rows * self.state
         held = _is_cpu() * (state * spread.shares + spread.padded_rows * self.working)
         # Resuming has one device's rows twice. Beside an accelerator, the host has them all once.
@@ -92,8 +104,7 @@ class Footprint:
         )
 
     def _shortage(self, rows: int) -> str | None:
-        host = machine.host_memory() * USABLE_SHARE / jobs_at_once()
-        places = {"": (self.on_host(rows), (self.limit if _is_cpu() else None) or host)}
+        places = {"": (self.on_host(rows), self._host_room)}
         if not _is_cpu():
             # This is 75% of a GPU by default, and JAX allocates no more, whatever the user gave.
             device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)

@@ -48,8 +48,8 @@ def state_from_arrays(arrays: Arrays, like: PyTree, rows: int) -> list[PyTree]:
     blocks: list[PyTree] = []
     while rows:
         prefix = _block_name(len(blocks))
-        sizes = (len(one) for name, one in arrays.items() if name.startswith(f"{prefix}."))
-        size = min(next(sizes, rows), rows)
+        shapes = (one.shape for name, one in arrays.items() if name.startswith(f"{prefix}."))
+        size = min(sum(next(shapes, ())[:1]) or rows, rows)
         blocks.append(from_arrays(arrays, prefix, row, (size,)))
         rows -= size
     return blocks

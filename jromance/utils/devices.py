@@ -40,8 +40,8 @@ class Spread:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
         has_spare = MOST_SHARES * rows * jobs_at_once() <= len(devices)
-        if may_share and has_spare and not is_brief and jax.default_backend() == "cpu":
-            return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES)
+        if may_share and has_spare and jax.default_backend() == "cpu":
+            return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES, is_brief)
         used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
         return cls(rows, tuple(used), is_brief=is_brief)
 

@@ -1,7 +1,6 @@
 """jit, with a cache on disk and the compiler options that suit many small operations."""
 
 import functools
-import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -38,14 +37,15 @@ def jit(function: Callable[..., Any], haste: int = 0, **options: Any) -> Any:
 
 @functools.cache
 def open_cache() -> None:
-    """Keep compiled programs between runs, unless the user has set up JAX's cache already."""
+    """Keep compiled programs between runs, in the user's own JAX cache if there is one."""
     # A full disk or a cut entry costs a compilation and nothing else.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jromance"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
         compilation_cache.reset_cache()  # JAX decides once whether there is one.
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+    # JAX's default keeps only what took a second, and a run has dozens of quicker programs.
+    if jax.config.values["jax_persistent_cache_min_compile_time_secs"] == 1:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

@@ -8,13 +8,14 @@ import contextlib
 import hashlib
 import zlib
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import jax
 from jax import export
 
+from jromance.utils.background import in_background
 from jromance.utils.errors import InputError
 from jromance.utils.fingerprint import fingerprint
 from jromance.utils.jit import cache_folder, jit
@@ -22,8 +23,9 @@ from jromance.utils.paths import write_whole
 from jromance.utils.types import PyTree
 
 MOST_IN_MEMORY, MOST_ON_DISK = 64, 512
+CACHE_FAULTS = OSError, InputError, ValueError, zlib.error
+"""A full disk, a damaged file or a type with no name costs a trace, and nothing else."""
 
-_COMPILERS = ThreadPoolExecutor(3)
 _traces: dict[str, export.Exported] = {}
 _compiled: dict[Any, Future[Any]] = {}
 _registered: set[type] = set()
@@ -57,14 +59,14 @@ class Program:
 
     def _begin(self, inputs: PyTree) -> Future[Any]:
         if not (trace := self._trace(inputs)):
-            return _COMPILERS.submit(self._jitted.lower(*_shapes(inputs)).compile)
+            return in_background(self._jitted.lower(*_shapes(inputs)).compile)
         # Another recipe often gives the same program, such as one for another team or budget.
         lowered = jit(trace.call, **self._options).lower(*_shapes(inputs))
         text = hashlib.sha256(lowered.as_text().encode()).digest()
         name = text, trace.in_tree, trace.out_tree, trace.module_kept_var_idx, repr(self._options)
-        if name in _compiled and _compiled[name].done() and _compiled[name].exception():
+        if (old := _compiled.get(name)) and old.done() and (old.cancelled() or old.exception()):
             del _compiled[name]  # It may have run out of memory, say.
-        return _kept(_compiled, name, lambda: _COMPILERS.submit(lowered.compile))
+        return _kept(_compiled, name, lambda: in_background(lowered.compile))
 
     def _trace(self, inputs: PyTree) -> export.Exported | None:
         if not (name := fingerprint((self._recipe, repr((self._options, _signature(inputs)))))):
@@ -75,8 +77,8 @@ class Program:
     def _write(self, path: Path | None, inputs: PyTree) -> export.Exported:
         trace = export.export(self._jitted)(*_shapes(inputs))
         if path:
-            _register_tuples()
-            with contextlib.suppress(OSError, InputError):  # A full disk costs time, and no more.
+            with contextlib.suppress(*CACHE_FAULTS):
+                _register_tuples()
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_whole(path, zlib.compress(trace.serialize(), level=1))
                 by_age = sorted(path.parent.iterdir(), key=lambda one: one.stat().st_mtime)
@@ -86,13 +88,14 @@ class Program:
 
 
 def _read(path: Path | None) -> export.Exported | None:
-    if not path:
-        return None
-    _register_tuples()
-    try:
-        return export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
-    except (OSError, zlib.error):
-        return None
+    if path:
+        with contextlib.suppress(*CACHE_FAULTS):
+            _register_tuples()
+            trace = export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
+            with contextlib.suppress(OSError):
+                path.touch()  # The one that was used longest ago gives way.
+            return trace
+    return None
 
 
 def _register_tuples() -> None:
@@ -100,7 +103,8 @@ def _register_tuples() -> None:
     for kind in set(tuple.__subclasses__()) - _registered:
         name = f"{kind.__module__}.{kind.__qualname__}"
         if hasattr(kind, "_fields") and name.startswith(("jromance", "optax")):
-            export.register_namedtuple_serialization(kind, serialized_name=name)
+            with contextlib.suppress(ValueError):  # The user may have given it a name.
+                export.register_namedtuple_serialization(kind, serialized_name=name)
             _registered.add(kind)
 
 

@@ -30,6 +30,12 @@ def test_lanes_give_each_battle_its_own_result_at_any_width(batch):
     np.testing.assert_array_equal(negated, -x)
 
 
+def test_a_kernel_runs_while_jit_is_off_for_debugging():
+    with jax.disable_jit():
+        drawn = draws.uniform(jax.random.key(0), (3,))
+    np.testing.assert_array_equal(drawn, jax.random.uniform(jax.random.key(0), (3,)))
+
+
 def test_arranging_numbers_equals_arranging_the_values():
     def layout(pair, last):
         return np.concatenate([np.stack(pair, -1)[::-1], last], axis=None)

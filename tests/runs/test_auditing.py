@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from examples.echo import Echo
-from helpers import assert_same_run
+from helpers import assert_same_run, stop_after
 from jromance.api import InputError, audit, evaluate
 from jromance.commands.audit import plan_audit
-from jromance.training.loop import TrainLoop
 from jromance.training.search_callback import Search
 
 ECHO = {"team": "examples.echo:Echo", "env": "examples.relay:Relay"}
@@ -166,13 +165,6 @@ def test_each_generators_attackers_test_another_team(generator, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [512, 1536])
 def test_a_resumed_audit_equals_an_unbroken_one(tiny_audit, tmp_path, monkeypatch, stop):
-    save = TrainLoop._save
-
-    def crash(loop, program, state, steps):
-        save(loop, program, state, steps)
-        if steps == stop:
-            raise SystemError
-
     config = shutil.copy(tiny_audit.path / "config.toml", tmp_path)
     same = {
         "config": config,
@@ -181,6 +173,6 @@ def test_a_resumed_audit_equals_an_unbroken_one(tiny_audit, tmp_path, monkeypatc
         "quiet": True,
     }
     with monkeypatch.context() as patch, pytest.raises(SystemError):
-        patch.setattr(TrainLoop, "_save", crash)
+        stop_after(patch, stop)
         audit(ECHO["team"], checkpoint_seconds=0, **same)
     assert_same_run(audit(ECHO["team"], **same), tiny_audit)

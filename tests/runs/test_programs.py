@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 
 import jax
 import numpy as np
@@ -9,10 +10,10 @@ import pytest
 
 from games import Bridge
 from jromance.api import evaluate, train
-from jromance.attacks import planner
 from jromance.attacks.base import NO_ATTACK
 from jromance.learners.returns import Returns
 from jromance.rollout import Outcomes, Rollout
+from jromance.settings.attackers import AttackerSettings
 from jromance.utils import programs
 from jromance.utils.fingerprint import fingerprint
 from jromance.utils.programs import Program
@@ -82,14 +83,35 @@ def test_a_fingerprint_follows_the_game_and_jaxs_settings_and_not_what_is_cached
     assert len(others - {usual, None}) == 4
 
 
-def test_users_code_and_patched_code_are_always_traced(monkeypatch):
-    usual = fingerprint(NO_ATTACK)
-    for recipe in (Bridge(), functools.partial(targets, 1), lambda: 0, catalog.make("smac/3m")):
+def test_users_code_is_always_traced(tmp_path, monkeypatch):
+    (tmp_path / "turtle.py").write_text("class Turtle: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    named_as_pythons = importlib.import_module("turtle").Turtle()
+    others = functools.partial(targets, 1), lambda: 0, catalog.make("smac/3m")
+    for recipe in (Bridge(), named_as_pythons, *others):
         assert fingerprint(recipe) is None
-    monkeypatch.setattr(planner, "GAMES", 128)
-    assert fingerprint(NO_ATTACK) not in (usual, None)
-    monkeypatch.setattr(Returns, "targets", lambda *_: 0)
-    assert fingerprint(NO_ATTACK) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "patch"),
+    [
+        ("jromance.attacks.planner.GAMES", 128),
+        ("jromance.attacks.base.Attack.is_unlimited", True),
+        ("jromance.methods.teaching.SETTINGS", AttackerSettings()),
+        ("jromance.utils.dice.LEAST_RANDOM_WORD", 1),
+        ("jromance.learners.returns.Returns.targets", targets),
+        ("jromance.learners.returns.Returns.targets", Returns.loss),
+        ("jromance.rollout.enforce_budget", jax.jit(targets)),
+        ("jromance.rollout.enforce_budget", functools.partial(targets)),
+        ("optax.scale_by_adam", targets),
+    ],
+)
+def test_patched_code_neither_uses_nor_leaves_the_usual_traces(name, patch, monkeypatch):
+    usual = fingerprint(NO_ATTACK)
+    with monkeypatch.context() as patched:
+        patched.setattr(name, patch)
+        assert fingerprint(NO_ATTACK) != usual
+    assert fingerprint(NO_ATTACK) == usual
 
 
 @pytest.mark.slow

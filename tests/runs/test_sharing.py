@@ -8,13 +8,21 @@ import jax
 import numpy as np
 import pytest
 
+from helpers import assert_same_run, stop_after
+from jromance.api import train
 from jromance.settings.presets import SMOKE
 from jromance.settings.resolution import usable
 from jromance.settings.schema import TrainSettings
+from jromance.settings.values import known_to
 from jromance.training.compiled_stage import CompiledStage
+from jromance.training.memory import Footprint
 from jromance.training.team_plan import plan_training
 from jromance.utils.arrays import state_from_arrays, state_to_arrays, without_keys
 from jromance.utils.devices import Spread, slice_rows
+
+# Those of a smoke run, which itself is never shared.
+SIZES = known_to(TrainSettings, SMOKE)
+SMALL = usable(TrainSettings, SIZES)
 
 
 def on_two_devices(function, *words):
@@ -27,13 +35,11 @@ def on_two_devices(function, *words):
 
 
 def compare_shared_with_whole(method, learner):
-    sizes = {name: value for name, value in SMOKE.items() if name != "max_effort"}
-    sizes = {name: value for name, value in sizes.items() if "search" not in name}
-    given = {"env": "games:Scramble", "method": method, "learner": learner} | sizes
+    given = {"env": "smac-sim/3m", "method": method, "learner": learner} | SIZES
     plan, ends = plan_training(usable(TrainSettings, given)), []
-    for jobs, shares in (("1", 2), ("2", 1)):
-        os.environ["JROMANCE_JOBS_AT_ONCE"] = jobs
-        program = CompiledStage([plan], -1)
+    assert CompiledStage([plan_training({"env": "games:Bridge"})], -1).spread.shares == 1
+    for shares in (2, 1):
+        program = CompiledStage([plan], -1, has_room=shares == 2)
         assert program.spread.shares == shares
         program.compile()
         state, metrics = program.generation(program.init(plan.first_params()), 0)
@@ -56,6 +62,27 @@ def compare_shared_with_whole(method, learner):
 )
 def test_sharing_a_seed_changes_only_the_rounding(method, learner):
     on_two_devices(compare_shared_with_whole, method, learner)
+
+
+def resume_shared(folder):
+    given = {"env": "smac-sim/3m", "checkpoint_seconds": 0, "quiet": True} | SMALL
+    whole = train(out=f"{folder}/whole", **given)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemError):
+        stop_after(patch, 1536)
+        train(out=f"{folder}/broken", **given)
+    assert_same_run(train(out=f"{folder}/broken", **given), whole)
+
+
+@pytest.mark.slow
+def test_a_shared_seed_resumes_to_the_bit(tmp_path):
+    on_two_devices(resume_shared, str(tmp_path))
+
+
+def test_cores_share_a_seed_only_where_its_copies_fit(monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda: list(range(16)))
+    needs = Footprint(None, 1e9, 0, 0, "envs", 15e9, may_share=True)
+    assert [needs.has_room_to_share(rows) for rows in (6, 7, 8)] == [True, False, False]
+    assert max(map(needs.on_host, range(1, needs.most_rows() + 1))) <= 15e9
 
 
 def regroup_blocks():

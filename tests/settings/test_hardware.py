@@ -4,9 +4,11 @@ import pytest
 from games import TINY
 from jromance.benchmarks.cases import CASES
 from jromance.benchmarks.limits import flops_per_step, replayed_per_step
+from jromance.commands.sweep import _tasks
 from jromance.settings.parts import LEARNERS, METHODS
 from jromance.settings.resolution import in_effect, read_given, resolve
 from jromance.settings.schema import TrainSettings
+from jromance.training.launch import Options
 from jromance.training.team_plan import plan_training
 
 
@@ -46,6 +48,12 @@ def test_the_device_at_hand_chooses_and_a_run_that_has_begun_keeps_its_own(tiny_
     assert plan_training(TINY, tiny_run).settings.hardware == "cpu"
     given = read_given(TrainSettings, tiny_run.path / "config.toml", {"preset": "default"})
     assert plan_training(given).settings.harden.envs == 32
+
+
+def test_a_sweep_that_grows_on_a_gpu_keeps_the_defaults_that_it_began_with(tiny_run, tmp_path):
+    points = {tmp_path / "new": TINY | {"budget": 2}, tiny_run.path: TINY}
+    (task,) = _tasks(points, Options())
+    assert task.call.args[0][tmp_path / "new"]["hardware"] == "cpu"
 
 
 @pytest.mark.parametrize("hardware", ["cpu", "gpu"])
