@@ -33,7 +33,7 @@ PRETRAINING = {"method": "vanilla", "harden.steps": 0}
 MATCHED_QMIX = PRETRAINING | in_section("team", hidden_size=64, mixer_size=32, hypernet_size=64)
 # The peer's critic is a GRU for each agent. Ours is dense, and as wide as gives as many products.
 MATCHED_MAPPO = PRETRAINING | {
-    **{"learner": "mappo", "team.hidden_size": 64, "team.critic_size": 400},
+    **{"learner": "mappo", "team.hidden_size": 128, "team.critic_size": 800},
     **in_section("pretrain", envs=128, window=128, team_turns=1),
     **in_section("ppo", epochs=4, minibatches=4),
 }

@@ -28,8 +28,8 @@ MATCHED_QMIX = {
     "NUM_EPOCHS": 1,
     "TEST_DURING_TRAINING": False,
 }
-MATCHED = {QMIX: MATCHED_QMIX, MAPPO: {"FC_DIM_SIZE": 64, "GRU_HIDDEN_DIM": 64}}
-ROLLOUTS = {QMIX: (34, 40), MAPPO: (1, 8)}
+MATCHED = {QMIX: MATCHED_QMIX, MAPPO: {}}  # Its MAPPO runs at no other size than its own.
+ROLLOUTS = {QMIX: (34, 40), MAPPO: (1, 6)}
 """Those that warm up, and those that are timed. Its QMIX makes no update before the 32nd."""
 TARGET = 0.9
 

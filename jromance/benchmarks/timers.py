@@ -27,6 +27,7 @@ from jromance.utils import machine
 from jromance.utils.devices import use_every_core_if_not_begun
 from jromance.utils.jit import jit
 from jromance.utils.types import Values
+from jromance_envs import draws
 
 ROUNDS, SECONDS = 3, 10  # The least that is timed, after a round that warms up.
 GAMES, STEPS, EPISODE_STEPS = 32, 1024, 32  # As many games as a seed plays in training.
@@ -40,7 +41,7 @@ def stepping(settings: Values) -> Figures:
     def step(carry: Any, key: Array) -> tuple[Any, Any]:
         state, timestep = carry
         mask = timestep.action_mask
-        after = env.step(state, best_actions(jax.random.uniform(key, mask.shape), mask), key)
+        after = env.step(state, best_actions(draws.uniform(key, mask.shape), mask), key)
         # The result depends on every field, so that the compiler can skip none.
         return after, sum(leaf.sum() for leaf in jax.tree.leaves(after[1]))
 
@@ -114,7 +115,7 @@ def _in_turn(plan: Plan) -> float:
     speeds = []
     for seed in plan.seeds:
         alone.program.reseed([seed])
-        alone.state = alone.program.init(plan.params_for([seed]))
+        alone.state = jax.block_until_ready(alone.program.init(plan.params_for([seed])))
         speeds.append(next(alone.speeds()))
     return statistics.harmonic_mean(speeds)
 

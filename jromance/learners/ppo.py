@@ -16,7 +16,7 @@ from jromance.learners.optimizer import TrainState
 from jromance.networks.layers import apply, dense
 from jromance.networks.policy import log_probabilities, values_of
 from jromance.utils.devices import take_rows
-from jromance.utils.sharing import summed_shares
+from jromance.utils.sharing import seed_by_seed, summed_shares
 from jromance.utils.types import Metrics, Params
 from jromance_envs import TimeStep
 
@@ -81,7 +81,9 @@ class Ppo(Learner):
                 return loss * (part.steps / whole.steps) - weight * gain, weight * entropy
 
             gradient = jax.value_and_grad(objective, has_aux=True)
-            terms, grads = summed_shares(functools.partial(gradient, state.params), windows)
+            terms, grads = seed_by_seed(
+                lambda: summed_shares(functools.partial(gradient, state.params), windows)
+            )
             return self.optimizer.step(state, grads, rate), terms
 
         keys = jax.random.split(key, len(orders))

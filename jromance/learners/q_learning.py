@@ -1,6 +1,5 @@
 """Recurrent Q-learning from a replay: QMIX, VDN, QPLEX and independent learners."""
 
-import functools
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -16,7 +15,7 @@ from jromance.networks.layers import apply
 from jromance.networks.mixers import Mixer, MixerInput, Qmix, Qplex, Unmixed, Vdn
 from jromance.networks.policy import Exploring, Policy, best_actions
 from jromance.utils.devices import take_rows
-from jromance.utils.sharing import summed_shares
+from jromance.utils.sharing import seed_by_seed, summed_shares
 from jromance.utils.types import Memory, Metrics, Params
 from jromance_envs import TimeStep
 
@@ -77,13 +76,15 @@ class QLearning(Learner):
             (trainee, total), step_key = carry, jax.random.fold_in(key, index)
             slots = state.replay.draw(step_key, stage.batch_windows)
 
-            def objective(params: Params, part: Array) -> Array:
-                batch = batch_at(part)
+            def objective(params: Params, batch: Batch, weight: Array) -> Array:
                 loss = self.td_loss(params, trainee.target_params, batch)
-                loss += self.penalty(params, batch, step_key)
-                return loss * (batch.steps / batch_at(slots).steps)
+                return weight * (loss + self.penalty(params, batch, step_key))
 
-            gradient = functools.partial(jax.value_and_grad(objective), trainee.params)
+            def gradient(part: Array) -> tuple[Array, Params]:
+                batch = batch_at(part)
+                inputs = trainee.params, batch, batch.steps / batch_at(slots).steps
+                return seed_by_seed(lambda: jax.value_and_grad(objective)(*inputs))
+
             loss, grads = summed_shares(gradient, slots)
             return self.optimizer.step(trainee, grads, learning_rate), total + loss
 

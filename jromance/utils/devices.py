@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jromance.utils.cores import has_chosen_devices, jobs_at_once, usable_cores
 from jromance.utils.programs import Program
-from jromance.utils.sharing import CORES
+from jromance.utils.sharing import CORES, seeds_in_turn
 from jromance.utils.types import PyTree
 from jromance_envs import Env, HostedEnv
 
@@ -32,6 +32,8 @@ class Spread:
     """How many of the devices hold each row, and share its work; see `sharing`."""
     is_brief: bool = False
     """Whether its programs run for so short a time that quick compiling matters more."""
+    in_turn: bool = False
+    """Whether a device's rows do their heavy work one after another; see `sharing`."""
 
     @classmethod
     def over_devices(
@@ -39,11 +41,11 @@ class Spread:
     ) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
-        has_spare = MOST_SHARES * rows * jobs_at_once() <= len(devices)
-        if may_share and has_spare and jax.default_backend() == "cpu":
+        may_share = may_share and jax.default_backend() == "cpu"
+        if may_share and MOST_SHARES * rows * jobs_at_once() <= len(devices):
             return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES, is_brief)
         used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
-        return cls(rows, tuple(used), is_brief=is_brief)
+        return cls(rows, tuple(used), 1, is_brief, may_share and rows > len(used))
 
     @property
     def rows_each(self) -> int:
@@ -111,7 +113,8 @@ class Spread:
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
     ) -> Program:
         """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
-        mapped, recipe = over_rows(function, axes, self.rows_each), (function, axes)
+        mapped, recipe = over_rows(function, axes, self.rows_each), (function, axes, self.in_turn)
+        mapped = seeds_in_turn()(mapped) if self.in_turn else mapped
         if self.devices[1:]:
             # Left to itself, the compiler would make devices wait for each other in every loop.
             specs = tuple(PartitionSpec() if axis is None else ROWS for axis in axes)

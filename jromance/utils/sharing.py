@@ -1,11 +1,13 @@
-"""Sharing one seed's work between CPU cores that would otherwise idle.
+"""Sharing a CPU's cores: one seed between two of them, or one of them between several seeds.
 
-Each core holds the seed's whole state and runs the whole program. Only inside `in_shares` and
-`summed_shares` does each take its part of the work, and then they all get the same result. So no
+A core that shares a seed holds its whole state and runs the whole program. Only inside `in_shares`
+and `summed_shares` does each take its part of the work, and then both get the same result. So no
 other code needs to know, and only rounding depends on the number of cores.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 import jax
 from jax import Array
@@ -15,6 +17,7 @@ from jromance.utils.types import PyTree
 
 CORES = "cores"
 """The axis of the mesh along which a seed is shared."""
+_IN_TURN = ContextVar("in_turn", default=False)
 
 
 def in_shares(
@@ -27,7 +30,7 @@ def in_shares(
 
     def shared(*inputs: PyTree) -> PyTree:
         if not _can_share(jax.tree.leaves(inputs[0])[0].shape[in_axes[0]]):
-            return function(*inputs)
+            return seed_by_seed(lambda: function(*inputs))
         return jax.tree.map(joined, out_axes, function(*map(_own_share, inputs, in_axes)))
 
     return shared
@@ -40,6 +43,30 @@ def summed_shares(function: Callable[[Array], PyTree], numbers: Array) -> PyTree
     # As one vector, since the cores must meet once for each array.
     flat, unravel = ravel_pytree(function(_own_share(numbers, 0)))
     return unravel(jax.lax.psum(flat, CORES))
+
+
+@contextlib.contextmanager
+def seeds_in_turn() -> Iterator[None]:
+    """Whatever is traced in here has several seeds on one core."""
+    token = _IN_TURN.set(True)
+    try:
+        yield
+    finally:
+        _IN_TURN.reset(token)
+
+
+def seed_by_seed(work: Callable[[], PyTree]) -> PyTree:
+    """`work()`. Seeds on one core do it in turn, since only one's arrays fit in the core's cache.
+
+    Each seed's part of what it reads is copied, so it must not read a whole replay.
+    """
+    if not _IN_TURN.get():
+        return work()
+    traced, shapes = jax.make_jaxpr(work, return_shape=True)()
+    in_turn = jax.custom_batching.sequential_vmap(
+        lambda *read: jax.core.eval_jaxpr(traced.jaxpr, read)
+    )
+    return jax.tree.unflatten(jax.tree.structure(shapes), in_turn(*traced.consts))
 
 
 def _own_share(tree: PyTree, axis: int) -> PyTree:

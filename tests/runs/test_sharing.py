@@ -64,6 +64,23 @@ def test_sharing_a_seed_changes_only_the_rounding(method, learner):
     on_two_devices(compare_shared_with_whole, method, learner)
 
 
+@pytest.mark.parametrize(
+    ("method", "learner"),
+    [("random", "vdn"), pytest.param("romance", "mappo", marks=pytest.mark.slow)],
+)
+def test_seeds_in_turn_equal_seeds_together(method, learner):
+    given = {"env": "smac-sim/3m", "method": method, "learner": learner, "seeds": 2} | SIZES
+    plan, ends = plan_training(usable(TrainSettings, given)), []
+    for in_turn in (True, False):
+        program = CompiledStage([plan], -1, has_room=in_turn)
+        assert program.spread.in_turn == in_turn
+        program.compile()
+        state, metrics = program.generation(program.init(plan.first_params()), 0)
+        ends.append((without_keys(state), metrics))
+    for one, other in zip(*map(jax.tree.leaves, ends), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)
+
+
 def resume_shared(folder):
     given = {"env": "smac-sim/3m", "checkpoint_seconds": 0, "quiet": True} | SMALL
     whole = train(out=f"{folder}/whole", **given)
