@@ -1,5 +1,6 @@
 """Playing exactly N whole episodes for each seed."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +19,10 @@ from jromance.networks.policy import Policy
 from jromance.rollout import Ball, Rollout, RolloutParams, RolloutState
 from jromance.utils.cores import usable_cores
 from jromance.utils.devices import Spread, join_rows, over_rows, take_rows
+from jromance.utils.fingerprint import is_built_in
 from jromance.utils.keys import seed_keys
 from jromance.utils.programs import Program
+from jromance.utils.sharing import seed_by_seed
 from jromance.utils.types import Params, PyTree
 from jromance_envs.contract import Env, HostedEnv, run_in
 
@@ -219,7 +222,10 @@ class Evaluator:
         ball = Ball.of(limits) if attack.uses_radius else Ball()
         if (name := (id(attack), camera, ball)) not in self.programs:
             batch = functools.partial(_batch, Rollout(self.env, self.policy, attack, ball), camera)
-            self.programs[name] = attack, spread.jit(batch, (0, 0, 0, 0, None))
+            # Under vmap, each of a planner's searches would last as long as any seed's.
+            in_turn = is_cpu and spread.rows_each > 1 and is_built_in(batch)
+            program = dataclasses.replace(spread, in_turn=in_turn).jit(batch, (0, 0, 0, 0, None))
+            self.programs[name] = attack, program
         return self.programs[name][1], inputs, range(0, len(numbers), size)
 
     def _play(self, program: Program, inputs: Callable[[int], Any], firsts: range) -> Scores:
@@ -245,7 +251,8 @@ class Evaluator:
 
 def _batch(rollout: Rollout, camera: Camera | None, *inputs: Any) -> Scores:
     episode = functools.partial(_episode, rollout, camera)
-    return over_rows(episode, (None, None, 0, None, 0), len(inputs[-1]))(*inputs)
+    episodes = over_rows(episode, (None, None, 0, None, 0), len(inputs[-1]))
+    return seed_by_seed(lambda: episodes(*inputs))
 
 
 def _episode(

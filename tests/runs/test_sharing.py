@@ -10,6 +10,8 @@ import pytest
 
 from helpers import assert_same_run, stop_after
 from jromance.api import train
+from jromance.attacks.catalog import FIXED_ATTACKS
+from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.settings.presets import SMOKE
 from jromance.settings.resolution import usable
 from jromance.settings.schema import TrainSettings
@@ -18,7 +20,7 @@ from jromance.training.compiled_stage import CompiledStage
 from jromance.training.memory import Footprint
 from jromance.training.team_plan import plan_training
 from jromance.utils.arrays import state_from_arrays, state_to_arrays, without_keys
-from jromance.utils.devices import Spread, slice_rows
+from jromance.utils.devices import Spread, slice_rows, take_rows
 
 # Those of a smoke run, which itself is never shared.
 SIZES = known_to(TrainSettings, SMOKE)
@@ -79,6 +81,23 @@ def test_seeds_in_turn_equal_seeds_together(method, learner):
         ends.append((without_keys(state), metrics))
     for one, other in zip(*map(jax.tree.leaves, ends), strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)
+
+
+def test_seeds_that_are_tested_in_turn_each_get_their_own_result():
+    plan = plan_training({"env": "smac-sim/3m", "seeds": 3})
+    teams, attack = plan.first_params(), Opponent(FIXED_ATTACKS["random"])
+
+    def returns(seeds):
+        evaluator = Evaluator(plan.env, plan.team.policy, seeds, is_brief=True)
+        return evaluator.play(
+            take_rows(teams, np.array(seeds)), attack, Limits(4), 8, "test"
+        ).returns
+
+    together = returns([0, 1, 2])
+    assert len({tuple(row) for row in together}) > 1
+    np.testing.assert_allclose(
+        together, np.vstack([returns([seed]) for seed in range(3)]), atol=1e-4
+    )
 
 
 def resume_shared(folder):
