@@ -1,20 +1,23 @@
 """Timing a whole command as a user meets it. JAX is not imported before the clock has started."""
 
 import importlib
+import runpy
 import sys
 import time
 from pathlib import Path
 
-from jromance import cli
-from jromance.__main__ import dispatch
 from jromance.benchmarks.processes import Figures, seconds_since_start, serve
 from jromance.utils.cores import use_every_core
 
 
 def once(words: list[str]) -> Figures:
     """From the process's start to the command's end."""
-    if status := cli.run(dispatch, words):
-        sys.exit(status)
+    sys.argv[1:] = words
+    try:
+        runpy.run_module("jromance", run_name="__main__")
+    except SystemExit as ended:
+        if ended.code:
+            raise
     return {"seconds": seconds_since_start()}
 
 
