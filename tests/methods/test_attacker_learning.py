@@ -74,7 +74,7 @@ def test_equation_6_rewards_disagreement_at_attack_points():
     total, (value_loss, spread) = loss(params, params, batches, KEY, jnp.arange(2))
     assert spread == pytest.approx(np.log(2))
     assert total == pytest.approx(value_loss - 0.1 * np.log(2))
-    assert loss(params, params, batches._replace(was_forced=never), KEY)[1][1] == 0
+    assert loss(params, params, batches._replace(was_forced=never), KEY, jnp.arange(2))[1][1] == 0
 
 
 @pytest.mark.parametrize("prize", [20.0, 0.5])
