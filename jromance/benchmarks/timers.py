@@ -41,12 +41,11 @@ def stepping(settings: Values) -> Figures:
     def step(carry: Any, key: Array) -> tuple[Any, Any]:
         state, timestep = carry
         mask = timestep.action_mask
-        after = env.step(state, best_actions(draws.uniform(key, mask.shape), mask), key)
-        # The result depends on every field, so that the compiler can skip none.
-        return after, sum(leaf.sum() for leaf in jax.tree.leaves(after[1]))
+        return env.step(state, best_actions(draws.uniform(key, mask.shape), mask), key), None
 
-    def episode(key: Array) -> Array:
-        return jax.lax.scan(step, env.reset(key), jax.random.split(key, EPISODE_STEPS))[1].sum()
+    def episode(key: Array) -> Any:
+        # The loop carries every field and gives it back, so the compiler can skip none.
+        return jax.lax.scan(step, env.reset(key), jax.random.split(key, EPISODE_STEPS))[0]
 
     keys = jax.random.split(jax.random.key(0), (STEPS // EPISODE_STEPS, games))
     started = time.perf_counter()
@@ -54,7 +53,7 @@ def stepping(settings: Values) -> Figures:
     compile_seconds, speeds = time.perf_counter() - started, []
     for _ in range(1 + ROUNDS):
         started = time.perf_counter()
-        play(keys).block_until_ready()
+        jax.block_until_ready(play(keys))
         speeds.append(STEPS * games / (time.perf_counter() - started))
     return {"steps_per_second": statistics.median(speeds[1:]), "compile_seconds": compile_seconds}
 

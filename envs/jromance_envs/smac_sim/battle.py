@@ -49,6 +49,22 @@ class Battle(NamedTuple):
     time: Array
 
 
+class Luck(NamedTuple):
+    """Three numbers from 0 to 1 for each unit, which last for a step."""
+
+    scan: Array
+    """When in the step an enemy looks for a target."""
+    reload: Array
+    """No weapon fires twice in a step."""
+    order: Array
+    """The game takes the units of a tick one by one, in an order that keeps changing."""
+
+    @classmethod
+    def of(cls, draw: Array) -> "Luck":
+        """From the digits of one draw, which saves two more."""
+        return cls(*(scale * draw - jnp.floor(scale * draw) for scale in (1, 8, 512)))
+
+
 def offsets(positions: Array) -> Array:
     """[2, from, to]"""
     return positions[:, None] - positions[:, :, None]

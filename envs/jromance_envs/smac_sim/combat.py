@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
+from jromance_envs.lanes import fold
 from jromance_envs.smac_sim.battle import (
     NO_TARGET,
+    Luck,
     Units,
     dot,
     length,
@@ -17,7 +18,7 @@ from jromance_envs.smac_sim.battle import (
     received,
     unit_vectors,
 )
-from jromance_envs.smac_sim.tables import TICKS_PER_BEAT, TICKS_PER_SECOND, Tables
+from jromance_envs.smac_sim.tables import NEVER, TICKS_PER_BEAT, TICKS_PER_SECOND, Tables
 
 SHIELD_DELAY, SHIELD_RATE = 10 * TICKS_PER_SECOND, 2 / TICKS_PER_SECOND
 LEAST_DAMAGE = 0.5
@@ -28,56 +29,84 @@ class Aim(NamedTuple):
     targets: Array
     spans: Array
     """The distance to the target's centre."""
-    ready_in: Array
-    """Ticks until the unit is in range and facing it; infinite if not in this beat."""
+    ready_at: Array
+    """The tick of this beat, 1 or 2, from which the unit is in range. Otherwise infinite."""
 
 
-def fire(tables: Tables, units: Units, aim: Aim, luck: Array) -> Units:
+def fire(tables: Tables, units: Units, aim: Aim, luck: Luck) -> Units:
     """Start the attacks that can begin in this beat."""
-    # Death or a new order ends a swing, but not a shot in flight. Before the first hit is
-    # released, that costs no cooldown.
-    has_left = ~units.alive | ((aim.targets != units.shot_targets) & ~tables.is_enemy)
-    swing = tables.wind_up + tables.second_hit * (tables.beam_length == 0)
-    is_broken = has_left & (units.shot_ages <= swing) & (units.shot_targets >= 0)
-    cooldowns = jnp.where(is_broken & (units.shot_ages <= tables.wind_up), 0, units.cooldowns)
-    shot_targets = jnp.where(is_broken, NO_TARGET, units.shot_targets)
+    # Losing the target ends an attack at no cost, until it is released. After that, a shot flies
+    # on, but a second blow is lost with an agent's new order or with the striker's life.
+    has_left = (aim.targets != units.shot_targets) & (units.shot_targets >= 0)
+    is_swinging = units.shot_ages < tables.wind_up + tables.second_hit * tables.is_instant
+    is_broken = has_left & is_swinging & (~tables.is_enemy | ~units.alive)
+    units = units._replace(shot_targets=jnp.where(is_broken, NO_TARGET, units.shot_targets))
+    units = _taken_back(units, has_left & (units.shot_ages < tables.wind_up))
 
-    wait = jnp.maximum(cooldowns, aim.ready_in)
-    fires = (wait < TICKS_PER_BEAT) & ~tables.is_healer
-    reload = tables.period + 3 * luck - 1  # The game adds between -1 and 2 ticks.
+    # A weapon that fires in the tick in which it cools carries the fraction over.
+    begins = jnp.where(jnp.ceil(units.cooldowns) >= aim.ready_at, units.cooldowns, aim.ready_at)
+    fires = (begins <= TICKS_PER_BEAT) & ~tables.is_healer
+    reload = tables.period + 3 * luck.reload - 1  # The game adds between -1 and 2 ticks.
+    cooldowns = jnp.where(fires, begins + reload, units.cooldowns)
+    flights = jnp.ceil(aim.spans * tables.ticks_per_distance)
     return units._replace(
-        cooldowns=jnp.maximum(jnp.where(fires, wait + reload, cooldowns) - TICKS_PER_BEAT, 0),
-        shot_targets=jnp.where(fires, aim.targets, shot_targets),
-        # A hair less than the whole, so that a hit with no wind-up lands within this beat.
-        shot_ages=jnp.where(fires, -jnp.maximum(wait, 0.01), units.shot_ages) + TICKS_PER_BEAT,
-        shot_flights=jnp.where(fires, aim.spans * tables.ticks_per_distance, units.shot_flights),
+        cooldowns=jnp.maximum(cooldowns - TICKS_PER_BEAT, 0),
+        shot_targets=jnp.where(fires, aim.targets, units.shot_targets),
+        shot_ages=jnp.where(fires, -jnp.ceil(begins), units.shot_ages) + TICKS_PER_BEAT,
+        shot_flights=jnp.where(fires, flights, units.shot_flights),
     )
 
 
-def land_hits(tables: Tables, units: Units) -> Units:
+def land_hits(tables: Tables, units: Units, luck: Luck) -> Units:
     """Deal the damage that arrives in this beat."""
-
-    def arrives(delay: ArrayLike) -> Array:
-        since = units.shot_ages - tables.wind_up - units.shot_flights - delay
-        return (since > 0) & (since <= TICKS_PER_BEAT) & (units.shot_targets >= 0)
-
-    arriving = 1.0 * arrives(0) + (arrives(tables.second_hit) & (tables.second_hit > 0))
+    since_first = units.shot_ages - tables.wind_up - units.shot_flights
+    is_second = (tables.second_hit > 0) & (since_first >= tables.second_hit)
+    since = since_first - tables.second_hit * is_second
+    lands = (since >= 0) & (since < TICKS_PER_BEAT) & (units.shot_targets >= 0)
+    is_wasted, is_too_late = _forestalled(tables, units, lands, luck.order - since)
     struck = marks(units.shot_targets)
     if tables.beam_length.any():
         struck = jnp.where((tables.beam_length > 0)[:, None], _under_beams(tables, units), struck)
-    hits = jnp.where(struck, arriving[:, None], 0)
+    # Two hits of one attack fall in one beat only if they are a tick apart.
+    is_double = is_second & (since_first < TICKS_PER_BEAT)
+    hits = jnp.where(struck, ((1.0 + is_double) * (lands & ~is_too_late))[:, None], 0)
 
     # Shields take damage first. Armour then comes off each hit that gets past them.
     total, count = received(hits * tables.damage), received(hits)
     overflow = jnp.maximum(total - units.shields, 0)
     piercing = jnp.ceil(overflow * count / jnp.maximum(total, 1) - 1e-4)
     wounds = jnp.maximum(overflow - tables.armour * piercing, LEAST_DAMAGE * piercing)
+    health = jnp.maximum(units.health - wounds, 0)
+    if tables.regeneration.any():
+        healed = health + tables.regeneration * TICKS_PER_BEAT * (health > 0)
+        health = jnp.minimum(healed, tables.health)
     since_hurt = jnp.where(count > 0, 0, units.since_hurt + TICKS_PER_BEAT)
     regained = SHIELD_RATE * TICKS_PER_BEAT * (since_hurt > SHIELD_DELAY)
-    return units._replace(
-        health=jnp.maximum(units.health - wounds, 0),
+    return _taken_back(units, is_wasted & ~is_second)._replace(
+        health=health,
         shields=jnp.minimum(jnp.maximum(units.shields - total, 0) + regained, tables.shield),
         since_hurt=since_hurt,
+    )
+
+
+def _forestalled(tables: Tables, units: Units, lands: Array, times: Array) -> tuple[Array, Array]:
+    """Which instant hits find their target dead, and which their own striker, of earlier hits."""
+    targets, left = units.shot_targets, units.health + units.shields
+    # Armour is counted against shields too, so that a doubtful hit is never held back.
+    dealt = fold(jnp.add, jnp.where(marks(targets), tables.damage - tables.armour[None], 0))
+    earlier = jnp.where(times[None] < times[:, None], (dealt * lands)[None], 0)
+    on_target = fold(jnp.add, jnp.where(targets[None] == targets[:, None], earlier, 0))
+    on_striker = fold(jnp.add, jnp.where(marks(targets).swapaxes(0, 1), earlier, 0))
+    is_instant = lands & tables.is_instant
+    return is_instant & (on_target >= of_target(targets, left)), is_instant & (on_striker >= left)
+
+
+def _taken_back(units: Units, which: Array) -> Units:
+    """The units, as if those attacks had never begun."""
+    return units._replace(
+        cooldowns=jnp.where(which, 0, units.cooldowns),
+        shot_targets=jnp.where(which, NO_TARGET, units.shot_targets),
+        shot_ages=jnp.where(which, NEVER, units.shot_ages),
     )
 
 

@@ -13,6 +13,7 @@ from jax import Array
 from jromance_envs.contract import TimeStep
 from jromance_envs.lanes import arranged, fold, one_hot
 from jromance_envs.smac_sim.battle import Battle, Units, length
+from jromance_envs.smac_sim.ground import is_walkable
 from jromance_envs.smac_sim.rules import DIRECTIONS, FIRST_MOVE, FIRST_TARGET
 from jromance_envs.smac_sim.tables import Tables
 
@@ -107,13 +108,11 @@ def _sighting(allies: Side, side: Side) -> Sighting:
 
 def _action_mask(tables: Tables, allies: Side, of_allies: Sighting, of_enemies: Sighting) -> Array:
     alive, targets, agents = allies.alive[:, None], of_enemies.in_range, tables.agents
-    ahead = jnp.floor(allies.positions[:, :, None] + DIRECTIONS.T[:, None, :, None])
-    low, high = tables.bounds.swapaxes(0, 1)[:, :, None, None]
-    inside = (ahead >= low) & (ahead < high)
+    moves = is_walkable(tables, allies.positions[:, :, None] + DIRECTIONS.T[:, None, :, None])
     if (is_healer := tables.is_healer[:agents]).any():  # Its target actions name agents.
         patients = jnp.hstack([of_allies.in_range & ~is_healer[None], jnp.zeros_like(targets)])
         targets = jnp.where(is_healer[:, None], patients[:, : targets.shape[1]], targets)
-    return jnp.hstack([~alive, alive, inside[0] & inside[1] & alive, targets])
+    return jnp.hstack([~alive, alive, moves & alive, targets])
 
 
 def _blocks(first: Array, side: Side, sighting: Sighting) -> list[Array]:
@@ -130,7 +129,10 @@ def _observation_layout(moves: Any, enemies: Any, allies: Any, own: Any) -> np.n
 
 
 def _state(tables: Tables, battle: Battle, allies: Side, enemies: Side) -> Array:
-    charge = jnp.where(tables.is_healer, battle.units.energy, battle.units.cooldowns)
+    units = battle.units
+    # The game shows a cooldown only once the attack is released.
+    cooldowns = units.cooldowns * (units.shot_ages >= tables.wind_up)
+    charge = jnp.where(tables.is_healer, units.energy, cooldowns)
     charge /= tables.column(lambda unit: unit.cooldown_scale)[:, None]
 
     def features(side: Side, *more: Array) -> list[Array]:

@@ -15,9 +15,11 @@ from jromance_envs.smac_sim import rules
 from jromance_envs.smac_sim.battle import Battle
 from jromance_envs.smac_sim.encoding import FULL_RETURN, time_step
 from jromance_envs.smac_sim.maps import BAND, MAPS, OPEN_GROUND, Map, army, as_in_smac
+from jromance_envs.smac_sim.start import start
 from jromance_envs.smac_sim.tables import Tables
 
-LETTERS = {"marauder": "M", "medivac": "+"}  # Other units go by their initials.
+VERSION = "2"
+LETTERS = {"marauder": "M", "medivac": "+", "spine crawler": "#"}  # Others go by their initials.
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,11 @@ class SmacSim:
         _, first = jax.eval_shape(self.reset, jax.random.key(0))
         agents, actions = first.action_mask.shape
         sizes = first.observations.shape[1], first.state.size
-        return EnvSpec(agents, actions, *sizes, self.map.max_steps, FULL_RETURN)
+        return EnvSpec(agents, actions, *sizes, self.map.max_steps, FULL_RETURN, version=VERSION)
 
     def reset(self, key: Array) -> tuple[Battle, TimeStep]:
         """The state and the first moment of a new episode."""
-        battle = rules.start(self.tables, key)
+        battle = start(self.tables, key)
         return battle, self.observe(battle, battle)
 
     def step(self, state: Battle, actions: Array, key: Array) -> tuple[Battle, TimeStep]:

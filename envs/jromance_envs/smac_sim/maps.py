@@ -11,6 +11,7 @@ from jromance_envs.smac_sim.units import UNITS, Unit
 
 MAX_ARMY = 64
 BAND, OPEN_GROUND = (7, 25), (2, 30)
+Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,20 @@ class Map:
     walkable_x: tuple[int, int] = OPEN_GROUND
     enemy_bits_reversed: bool = False
     """SMAC's stalker-and-zealot maps number the enemy's types the other way round."""
+    cut_corners: tuple[int, int] = (0, 0)
+    """The cells that are missing along each side of the southern corners, and of the northern."""
+    ally_points: tuple[Point, ...] = ((9, 16),)
+    """One for the whole army, or one for each unit. The enemy marches to a place among them."""
+    enemy_point: Point = (23, 16)
 
     def __post_init__(self) -> None:
         for side in (self.allies, self.enemies):
             if not any(unit.weapon for unit in side) or len(side) > MAX_ARMY:
                 raise EnvError(f"an army needs an armed unit, and at most {MAX_ARMY} in all")
+        if not all(unit.speed for unit in self.allies):
+            raise EnvError("only an enemy can be a building")
+        if len(self.ally_points) not in (1, len(self.allies)):
+            raise EnvError("ally_points needs one point, or one for each ally")
         require_step_limit(self.max_steps)
 
     def lasting(self, max_steps: int | None) -> "Map":
@@ -46,7 +56,7 @@ def army(description: str) -> tuple[Unit, ...]:
     """Read "2 stalkers, 3 zealots"."""
     units: tuple[Unit, ...] = ()
     for part in description.lower().split(","):
-        if not (match := re.fullmatch(r"\s*(\d{1,4})\s*([a-z]+)\s*", part)):
+        if not (match := re.fullmatch(r"\s*(\d{1,4})\s*([a-z]+(?: [a-z]+)?)\s*", part)):
             raise EnvError(f'an army reads like "2 stalkers, 3 zealots", not {description!r}')
         name = match[2].replace("colossi", "colossus")
         name = name if name in UNITS else name.removesuffix("s")
@@ -77,13 +87,40 @@ def _mirror(description: str, max_steps: int, enemy_bits_reversed: bool = False)
     return Map(units, units, max_steps, enemy_bits_reversed=enemy_bits_reversed)
 
 
+def _marines(allies: int, enemies: int, max_steps: int) -> Map:
+    return Map(army(f"{allies} marines"), army(f"{enemies} marines"), max_steps)
+
+
+MMM, STALKERS = "7 marines, 2 marauders, 1 medivac", army("3 stalkers")
 MAPS = {
-    "3m": _mirror("3 marines", 60),
-    "8m": _mirror("8 marines", 120),
-    "5m_vs_6m": Map(army("5 marines"), army("6 marines"), 70),
+    "3m": _marines(3, 3, 60),
+    "8m": _marines(8, 8, 120),
+    "25m": _marines(25, 25, 150),
+    "5m_vs_6m": _marines(5, 6, 70),
+    "8m_vs_9m": _marines(8, 9, 120),
+    "10m_vs_11m": _marines(10, 11, 150),
+    "27m_vs_30m": _marines(27, 30, 180),
     "2s3z": _mirror("2 stalkers, 3 zealots", 120, enemy_bits_reversed=True),
-    "3s_vs_3z": Map(army("3 stalkers"), army("3 zealots"), 150, OPEN_GROUND),
-    "3s_vs_5z": Map(army("3 stalkers"), army("5 zealots"), 250, OPEN_GROUND),
-    "MMM": _mirror("7 marines, 2 marauders, 1 medivac", 150),
+    "3s5z": _mirror("3 stalkers, 5 zealots", 150, enemy_bits_reversed=True),
+    "3s5z_vs_3s6z": Map(
+        army("3 stalkers, 5 zealots"), army("3 stalkers, 6 zealots"), 170, enemy_bits_reversed=True
+    ),
+    "3s_vs_3z": Map(STALKERS, army("3 zealots"), 150, OPEN_GROUND),
+    "3s_vs_4z": Map(STALKERS, army("4 zealots"), 200, OPEN_GROUND),
+    "3s_vs_5z": Map(STALKERS, army("5 zealots"), 250, OPEN_GROUND),
+    "MMM": _mirror(MMM, 150),
+    "MMM2": Map(army(MMM), army("8 marines, 3 marauders, 1 medivac"), 180),
     "1c3s5z": _mirror("1 colossus, 3 stalkers, 5 zealots", 180),
+    "2m_vs_1z": Map(
+        *(army("2 marines"), army("1 zealot"), 150, (5, 27), (5, 27)),
+        cut_corners=(4, 4),
+        ally_points=((13, 12), (19, 12)),
+        enemy_point=(16, 19),
+    ),
+    "2s_vs_1sc": Map(
+        *(army("2 stalkers"), army("1 spine crawler"), 300, (7, 25), (7, 21)),
+        cut_corners=(0, 4),
+        ally_points=((11.1208, 10.338), (16.976, 10.3662)),
+        enemy_point=(14, 20),  # A building moves from the map's point to the nearest cell corner.
+    ),
 }

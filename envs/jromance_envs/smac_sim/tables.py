@@ -5,35 +5,29 @@ Times here are ticks, and speeds are per tick.
 
 import copy
 import functools
-import itertools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jromance_envs.smac_sim.formation import FORMATIONS, formations
 from jromance_envs.smac_sim.maps import Map
 from jromance_envs.smac_sim.units import Healer, Unit, Weapon
 
-TICKS_PER_SECOND = 16
-TICKS_PER_BEAT = 2  # The rules run once a beat. Cooldowns and shots keep their fractions.
-ALLY_SPAWN, ENEMY_SPAWN = np.array([9.0, 16.0]), np.array([23.0, 16.0])
-SQUEEZE = 0.0615  # Units that touch overlap by this much.
+TICKS_PER_SECOND, TICKS_PER_STEP = 16, 8
+TICKS_PER_BEAT = 2  # The rules run once a beat. Cooldowns and shots keep their own ticks.
 NEVER = 10_000
 UNARMED, NO_HEALER = Weapon(0, 0, 0, 0), Healer(0, 0, 0, 1, 0, 0, 0)
 
 
 class Tables:
     def __init__(self, map: Map) -> None:
-        ally_offsets, enemy_offsets = formation(map.allies), formation(map.enemies)
-        ids = sorted(range(len(map.allies)), key=lambda i: (map.allies[i].name, *ally_offsets[i]))
-        units = [map.allies[i] for i in ids] + list(map.enemies)
-        self.map, self.units, self.agents = map, units, len(ids)
+        units = [*sorted(map.allies, key=lambda unit: unit.name), *map.enemies]
+        self.map, self.units, self.agents = map, units, len(map.allies)
         self.is_enemy = np.arange(len(units)) >= self.agents
-        spawns = np.vstack([ALLY_SPAWN + ally_offsets[ids], ENEMY_SPAWN + enemy_offsets])
-        self.spawns = spawns.T.astype(np.float32)
-        # The enemy's one order: attack-move to the agents' spawn point, in formation.
-        self.march_goals = (ALLY_SPAWN + enemy_offsets - enemy_offsets.mean(0)).T.astype(np.float32)
+        self.ally_spawns = _ally_spawns(map).swapaxes(1, 2).astype(np.float32)
+        """[formations, 2, agents]"""
+        self.enemy_offsets = formations(map.enemies).swapaxes(1, 2).astype(np.float32)
         self.bounds = np.array([map.walkable_x, map.walkable_y], np.float32)
         self._read_bodies(units)
         self._read_weapons(units)
@@ -58,9 +52,10 @@ class Tables:
         speeds = column(lambda u: u.speed), column(lambda u: u.enemy_speed or u.speed)
         self.speed = np.where(self.is_enemy, speeds[1], speeds[0]) / TICKS_PER_SECOND
         self.acceleration = column(lambda u: min(u.acceleration / TICKS_PER_SECOND**2, NEVER))
+        self.regeneration = column(lambda u: u.regeneration / TICKS_PER_SECOND)
         self.opposed = self.is_enemy[:, None] != self.is_enemy[None]
         self.edges = self.radius[:, None] + self.radius[None]
-        layers = np.array([_layer(unit) for unit in units])
+        layers = np.array([unit.layer for unit in units])
         self.collides = (layers[:, None] == layers[None]) & ~np.eye(len(units), dtype=bool)
 
     def _read_weapons(self, units: list[Unit]) -> None:
@@ -80,10 +75,13 @@ class Tables:
         self.range = weapon(lambda w: w.range) + healer(lambda h: h.range)
         self.scan_range = weapon(lambda w: w.scan_range) + healer(lambda h: h.scan_range)
         self.period = weapon(lambda w: w.period * TICKS_PER_SECOND)
-        self.wind_up, self.pause = np.ceil(ticks(lambda w: w.wind_up)), ticks(lambda w: w.pause)
-        self.second_hit = ticks(lambda w: w.second_hit or 0)
+        self.wind_up = np.ceil(ticks(lambda w: w.wind_up))
+        # An agent's orders keep coming, and each cuts its pause short.
+        self.pause = (self.wind_up + ticks(lambda w: w.pause)) * self.is_enemy
+        self.second_hit = np.ceil(ticks(lambda w: w.second_hit or 0))
         self.ticks_per_distance = weapon(lambda w: TICKS_PER_SECOND / w.projectile_speed)
         self.beam_length = weapon(lambda w: w.beam_length)
+        self.is_instant = (self.ticks_per_distance == 0) & (self.beam_length == 0)
         self.fires_at_will = weapon(lambda w: w.fires_at_will) & ~self.is_enemy
         self.is_provoking = self.column(lambda unit: "provoking" in unit.traits)
         self.heal_rate = healer(lambda h: h.rate / TICKS_PER_SECOND)
@@ -93,29 +91,14 @@ class Tables:
         self.energy_rate = healer(lambda h: h.energy_rate / TICKS_PER_SECOND)
 
 
-def formation(units: Sequence[Unit]) -> np.ndarray:
-    """Offsets from the spawn point. Each unit takes the first free spot on a grid of its width."""
-    spots, radii = np.zeros((0, 2)), np.array([unit.radius for unit in units])
-    for radius in radii:
-        grid = _SPOTS * (2 * radius - SQUEEZE)
-        gaps = np.linalg.norm(grid[:, None] - spots[None], axis=-1) - radii[None, : len(spots)]
-        is_free = (gaps > radius - SQUEEZE - 1e-6).all(1)
-        spots = np.vstack([spots, grid[is_free.argmax()]])
-    return spots
-
-
-def _spot_order(spot: tuple[int, ...]) -> tuple[int, float]:
-    """Nearest first; among equals, anticlockwise from the south."""
-    x, y = spot
-    return x * x + y * y, math.atan2(x, -y) % math.tau
-
-
-_SPOTS = np.array(sorted(itertools.product(range(-24, 25), repeat=2), key=_spot_order), float)
-
-
-def _layer(unit: Unit) -> str:
-    """Only units of one layer collide."""
-    return next((trait for trait in ("flying", "tall") if trait in unit.traits), "ground")
+def _ally_spawns(map: Map) -> np.ndarray:
+    """[formations, agents, 2]. SMAC numbers the agents by type, then by x, then by y."""
+    points = np.array(map.ally_points, float)
+    offsets = formations(map.allies) if len(points) == 1 else np.zeros((FORMATIONS, 1, 2))
+    names = [unit.name for unit in map.allies]
+    return np.array(
+        [places[np.lexsort((*places.round(4).T[::-1], names))] for places in points + offsets]
+    )
 
 
 def _can_target(unit: Unit, other: Unit) -> bool:

@@ -1,6 +1,7 @@
 """StarCraft II's units, from the catalogues of game 4.10.
 
-Times are game seconds of 16 ticks, and ranges are from edge to edge.
+Times are game seconds of 16 ticks, and ranges are from edge to edge. The spine crawler's figures
+are the game's well-known ones, and were not checked against a catalogue.
 """
 
 import math
@@ -18,7 +19,7 @@ class Weapon:
     bonus_against: str = ""
     wind_up: float = 0
     pause: float = 0
-    """How long a unit stands after firing before it gives chase."""
+    """How long an enemy stands after firing before it gives chase."""
     second_hit: float | None = None
     """The time from the first hit to a second one."""
     projectile_speed: float = math.inf
@@ -50,7 +51,7 @@ class Unit:
     speed: float
     traits: tuple[str, ...]
     """Bonuses name these. Also: biological (can be healed), flying, tall (it strides over
-    others), and provoking (the enemy attacks it before any other)."""
+    others), and provoking (the enemy takes it for one of its attackers)."""
     cooldown_scale: float
     """SMAC's state divides the cooldown in ticks, or a healer's energy, by this."""
     weapon: Weapon | None = None
@@ -58,6 +59,13 @@ class Unit:
     enemy_speed: float | None = None
     """Where the scripted side's differs."""
     acceleration: float = math.inf
+    regeneration: float = 0
+    """The health that it regains in a second."""
+
+    @property
+    def layer(self) -> str:
+        """Only units of one layer collide."""
+        return next((trait for trait in ("flying", "tall") if trait in self.traits), "ground")
 
 
 # fmt: off
@@ -67,7 +75,7 @@ UNITS = {unit.name: unit for unit in [
     Unit("marauder", 125, 0, 1, 0.5625, 2.25, ("armoured", "biological"), 25,
          Weapon(10, 1.5, 6, 6.5, bonus=10, bonus_against="armoured", projectile_speed=20)),
     Unit("medivac", 150, 0, 1, 0.75, 2.75, ("armoured", "flying", "provoking"), 200,
-         healer=Healer(4, 6, 9, 0.33, 50, 200, 0.5625), enemy_speed=2.5, acceleration=2.3),
+         healer=Healer(4, 6, 9, 0.33, 50, 200, 0.5625), enemy_speed=2.5, acceleration=2.3125),
     Unit("stalker", 80, 80, 1, 0.625, 2.9531, ("armoured",), 35,
          Weapon(13, 1.87, 6, 6.5, bonus=5, bonus_against="armoured", wind_up=0.167, pause=0.5,
                 projectile_speed=18.75, hits_air=True)),
@@ -76,5 +84,8 @@ UNITS = {unit.name: unit for unit in [
     Unit("colossus", 200, 150, 1, 1.0, 2.25, ("armoured", "tall", "provoking"), 24,
          Weapon(10, 1.5, 7, 7.5, bonus=5, bonus_against="light", wind_up=0.083, pause=0.5,
                 second_hit=0.125, beam_length=2.5, fires_at_will=True)),
+    Unit("spine crawler", 300, 0, 2, 0.875, 0, ("armoured", "biological"), 30,
+         Weapon(25, 1.85, 7, 7, bonus=5, bonus_against="armoured", wind_up=0.3332),
+         regeneration=0.2734),
 ]}
 # fmt: on
