@@ -5,8 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jromance_envs.lanes import fold, one_hot
-
 NO_TARGET = -1
 
 
@@ -65,11 +63,6 @@ class Luck(NamedTuple):
         return cls(*(scale * draw - jnp.floor(scale * draw) for scale in (1, 8, 512)))
 
 
-def offsets(positions: Array) -> Array:
-    """[2, from, to]"""
-    return positions[:, None] - positions[:, :, None]
-
-
 def length(vectors: Array) -> Array:
     """The length of each vector, whose coordinates come first."""
     return jnp.sqrt(dot(vectors, vectors))
@@ -94,23 +87,3 @@ def rotate(vectors: Array, cosine: Array, sine: Array) -> Array:
     """Each vector, turned by the angle with that cosine and sine."""
     x, y = vectors
     return jnp.stack([cosine * x - sine * y, sine * x + cosine * y])
-
-
-def marks(targets: Array) -> Array:
-    """[from, to, lanes]: true at each unit's target."""
-    return one_hot(targets, len(targets))
-
-
-def of_target(targets: Array, values: Array) -> Array:
-    """Each unit's target's value, or 0. Unlike a gather, this vectorises."""
-    return fold(jnp.add, jnp.where(marks(targets), values[None], 0.0))
-
-
-def place_of(targets: Array, positions: Array) -> Array:
-    """The position of each unit's target."""
-    return jnp.stack([of_target(targets, coordinates) for coordinates in positions])
-
-
-def received(pairs: Array) -> Array:
-    """Sum [from, to, lanes] for each receiver."""
-    return fold(jnp.add, pairs.swapaxes(0, 1))

@@ -5,17 +5,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jromance_envs.lanes import fold
+from jromance_envs.lanes import Other, is_target, of_target, over_others, received
 from jromance_envs.smac_sim.battle import (
     NO_TARGET,
     Luck,
     Units,
     dot,
     length,
-    marks,
-    of_target,
-    place_of,
-    received,
     unit_vectors,
 )
 from jromance_envs.smac_sim.tables import NEVER, TICKS_PER_BEAT, TICKS_PER_SECOND, Tables
@@ -64,15 +60,11 @@ def land_hits(tables: Tables, units: Units, luck: Luck) -> Units:
     since = since_first - tables.second_hit * is_second
     lands = (since >= 0) & (since < TICKS_PER_BEAT) & (units.shot_targets >= 0)
     is_wasted, is_too_late = _forestalled(tables, units, lands, luck.order - since)
-    struck = marks(units.shot_targets)
-    if tables.beam_length.any():
-        struck = jnp.where((tables.beam_length > 0)[:, None], _under_beams(tables, units), struck)
     # Two hits of one attack fall in one beat only if they are a tick apart.
     is_double = is_second & (since_first < TICKS_PER_BEAT)
-    hits = jnp.where(struck, ((1.0 + is_double) * (lands & ~is_too_late))[:, None], 0)
+    total, count = _damage(tables, units, (1.0 + is_double) * (lands & ~is_too_late))
 
     # Shields take damage first. Armour then comes off each hit that gets past them.
-    total, count = received(hits * tables.damage), received(hits)
     overflow = jnp.maximum(total - units.shields, 0)
     piercing = jnp.ceil(overflow * count / jnp.maximum(total, 1) - 1e-4)
     wounds = jnp.maximum(overflow - tables.armour * piercing, LEAST_DAMAGE * piercing)
@@ -92,13 +84,34 @@ def land_hits(tables: Tables, units: Units, luck: Luck) -> Units:
 def _forestalled(tables: Tables, units: Units, lands: Array, times: Array) -> tuple[Array, Array]:
     """Which instant hits find their target dead, and which their own striker, of earlier hits."""
     targets, left = units.shot_targets, units.health + units.shields
-    # Armour is counted against shields too, so that a doubtful hit is never held back.
-    dealt = fold(jnp.add, jnp.where(marks(targets), tables.damage - tables.armour[None], 0))
-    earlier = jnp.where(times[None] < times[:, None], (dealt * lands)[None], 0)
-    on_target = fold(jnp.add, jnp.where(targets[None] == targets[:, None], earlier, 0))
-    on_striker = fold(jnp.add, jnp.where(marks(targets).swapaxes(0, 1), earlier, 0))
+    # An earlier hit counts for the least that it can do, so a doubtful one is never held back.
+    dealt = tables.least_damage * lands
+
+    def wounds_by(other: Other) -> tuple[Array, Array]:
+        earlier = jnp.where(other.of(times) < times, other.of(dealt), 0)
+        on_target = jnp.where(other.of(targets) == targets, earlier, 0)
+        beyond_death = jnp.where(targets == other.number, -other.of(left), on_target)
+        return beyond_death, jnp.where(is_target(targets, other), earlier, 0)
+
+    beyond_death, on_striker = over_others(jnp.add, wounds_by, len(targets))
     is_instant = lands & tables.is_instant
-    return is_instant & (on_target >= of_target(targets, left)), is_instant & (on_striker >= left)
+    return is_instant & (beyond_death >= 0), is_instant & (on_striker >= left)
+
+
+def _damage(tables: Tables, units: Units, hits: Array) -> tuple[Array, Array]:
+    """The damage that each unit takes before armour, and in how many hits."""
+    targets, has_beams = units.shot_targets, tables.beam_length.any()
+    centres = of_target(targets, units.positions) if has_beams else units.positions
+
+    def dealt_by(other: Other) -> tuple[Array, Array]:
+        struck = is_target(targets, other)
+        if has_beams:
+            swept = _under_beam(tables, units, other, other.of(centres))
+            struck = jnp.where(other.of(tables.beam_length) > 0, swept, struck)
+        count = jnp.where(struck, other.of(hits), 0)
+        return count * other.column(tables.damage.swapaxes(0, 1)), count
+
+    return over_others(jnp.add, dealt_by, len(targets))
 
 
 def _taken_back(units: Units, which: Array) -> Units:
@@ -117,19 +130,18 @@ def heal(tables: Tables, units: Units, in_range: Array) -> Units:
     needed = of_target(units.targets, (tables.health - units.health) * units.alive)
     most = jnp.minimum(tables.heal_rate * TICKS_PER_BEAT, units.energy / tables.energy_per_point)
     given = jnp.minimum(needed, most) * (in_range & units.alive)
-    health = units.health + received(marks(units.targets) * given[:, None])
+    health = units.health + received(units.targets, given)
     energy = units.energy - given * tables.energy_per_point + tables.energy_rate * TICKS_PER_BEAT
     return units._replace(
         health=jnp.minimum(health, tables.health), energy=jnp.minimum(energy, tables.max_energy)
     )
 
 
-def _under_beams(tables: Tables, units: Units) -> Array:
-    """[from, to]: the opponents that touch a line through the target, across the line of fire."""
-    centres = place_of(units.shot_targets, units.positions)
-    x, y = unit_vectors(centres - units.positions)
-    axes = jnp.stack([-y, x])[:, :, None]
-    from_centre = units.positions[:, None] - centres[:, :, None]
-    half = tables.beam_length[:, None] / 2
-    from_line = length(from_centre - axes * dot(from_centre, axes).clip(-half, half)[None])
-    return tables.can_target & (from_line <= tables.radius[None] + BEAM_RADIUS)
+def _under_beam(tables: Tables, units: Units, striker: Other, centre: Array) -> Array:
+    """The opponents that touch a line through `centre`, across the line of fire."""
+    x, y = unit_vectors(centre - striker.of(units.positions))
+    axis, from_centre = jnp.stack([-y, x]), units.positions - centre
+    half = striker.of(tables.beam_length) / 2
+    from_line = length(from_centre - axis * dot(from_centre, axis).clip(-half, half)[None])
+    can_hit = striker.column(tables.can_target.swapaxes(0, 1))
+    return can_hit & (from_line <= tables.radius + BEAM_RADIUS)

@@ -3,22 +3,13 @@
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.lanes import fold
-from jromance_envs.smac_sim.battle import (
-    Luck,
-    Units,
-    cross,
-    dot,
-    length,
-    marks,
-    offsets,
-    rotate,
-    unit_vectors,
-)
+from jromance_envs.lanes import Other, over_others
+from jromance_envs.smac_sim.battle import Luck, Units, cross, dot, length, rotate, unit_vectors
 from jromance_envs.smac_sim.formation import SQUEEZE
 from jromance_envs.smac_sim.ground import kept_on_ground
 from jromance_envs.smac_sim.tables import TICKS_PER_BEAT, Tables
@@ -63,27 +54,31 @@ def steer(tables: Tables, units: Units, course: Course) -> Units:
 
 def _blocked_detours(tables: Tables, units: Units, course: Course) -> Array:
     """The bits of the blocked detours, and `BUMP` if the next tick would run into something."""
-    between, wanted = offsets(units.positions), course.direction[:, :, None]
-    forward, leftward, squares = dot(wanted, between), cross(wanted, between), dot(between, between)
-    # In the way are opponents, friends that stand and fight, and friends that come this way.
-    is_oncoming = dot(wanted, units.velocities[:, None]) < 0
-    is_firm = jnp.where(course.moving[None], is_oncoming, (units.targets >= 0)[None])
-    blocks = tables.collides & units.alive[None] & (tables.opposed | is_firm)
-    blocks &= ~marks(units.targets)
-
-    # Each obstacle blocks a cone of headings: those along which its centre lies beyond a limit.
     look = jnp.clip(course.to_go, np.maximum(tables.speed, 1e-3), LOOK_AHEAD)
-    tangents = jnp.maximum(squares - (tables.edges - SQUEEZE) ** 2, 0)
-    beyond = tangents * (0.5 / look)[:, None] + look[:, None] / 2
-    limits = jnp.where(tangents <= look[:, None] ** 2, jnp.sqrt(tangents), beyond) + 1e-3
-    stride = tables.speed[:, None]
-    bumps = squares - 2 * stride * forward < (tables.edges - 2 * SQUEEZE) ** 2 - stride**2
-    bits = (
-        jnp.where(forward * np.cos(angle) + leftward * np.sin(angle) > limits, bit, 0)
-        for bit, angle in DETOURS.items()
-    )
-    found = functools.reduce(jnp.bitwise_or, bits, jnp.where(bumps & (forward > 1e-3), BUMP, 0))
-    return fold(jnp.bitwise_or, jnp.where(blocks, found, 0))
+    per_look, stride = 0.5 / look, tables.speed
+
+    def blocked_by(other: Other) -> Array:
+        between, wanted = other.of(units.positions) - units.positions, course.direction
+        forward, leftward = dot(wanted, between), cross(wanted, between)
+        squares, reach = dot(between, between), other.column(tables.edges) - SQUEEZE
+        # In the way are opponents, friends that stand and fight, and friends that come this way.
+        is_oncoming = dot(wanted, other.of(units.velocities)) < 0
+        is_firm = jnp.where(other.of(course.moving), is_oncoming, other.of(units.targets) >= 0)
+        blocks = other.column(tables.collides) & other.of(units.alive)
+        blocks &= (other.column(tables.opposed) | is_firm) & (units.targets != other.number)
+
+        # It blocks a cone of headings: those along which its centre lies beyond a limit.
+        tangents = jnp.maximum(squares - reach**2, 0)
+        limits = jnp.where(tangents <= look**2, jnp.sqrt(tangents), tangents * per_look + look / 2)
+        bits = (
+            jnp.where(forward * np.cos(angle) + leftward * np.sin(angle) > limits + 1e-3, bit, 0)
+            for bit, angle in DETOURS.items()
+        )
+        bumps = squares - 2 * stride * forward + stride**2 < (reach - SQUEEZE) ** 2
+        bump = jnp.where(bumps & (forward > 1e-3), BUMP, 0)
+        return jnp.where(blocks, functools.reduce(jnp.bitwise_or, bits, bump), 0)
+
+    return over_others(jnp.bitwise_or, blocked_by, len(units.targets))
 
 
 def _velocities(tables: Tables, units: Units, course: Course, heading: Array) -> Array:
@@ -100,28 +95,27 @@ def _velocities(tables: Tables, units: Units, course: Course, heading: Array) ->
 
 
 def move(tables: Tables, units: Units, moving: Array, luck: Luck) -> Units:
-    """The units a beat further on, with those that then overlap pushed apart."""
-    positions = units.positions + units.velocities * TICKS_PER_BEAT
-    shares = _shares(tables, units, moving, luck)
-    for _ in range(PUSHES):
-        between = offsets(positions)
-        spans = jnp.maximum(length(between), 1e-6)
-        pushes = jnp.maximum((tables.edges - SQUEEZE) / spans - 1, 0) * shares
-        positions -= jnp.stack([fold(jnp.add, part * pushes) for part in between])
-    return units._replace(positions=kept_on_ground(tables, positions))
-
-
-def _shares(tables: Tables, units: Units, moving: Array, luck: Luck) -> Array:
-    """[from, to]: how much of an overlap the first gives way.
+    """The units a beat further on, with those that then overlap pushed apart.
 
     The idle yield to walkers, and walkers to those that stand and fight. Of two walkers, the one
     that ran into the other yields more, and so does the one that the game moves later.
     """
     planted = ((units.targets >= 0) & ~moving) | (tables.speed == 0)
-    firmness = jnp.where(planted, 2.0, 1.0 * moving)
-    both = units.velocities[:, :, None] + units.velocities[:, None]
-    is_behind = jnp.clip(dot(both, offsets(units.positions)) * 10, -1, 1)
-    is_later = luck.order[:, None] - luck.order[None]
-    among_equals = 0.5 + ((BUMPER_SHARE - 0.5) * is_behind + 0.5 * is_later) * moving[:, None]
-    shares = jnp.clip(among_equals + 2 * (firmness[None] - firmness[:, None]), 0, 1)
-    return jnp.where(tables.collides & units.alive[None] & ~planted[:, None], shares, 0)
+    firmness = jnp.where(planted, 4.0, moving * (2 - luck.order / 2))
+    thrust = units.velocities * moving[None]
+
+    def push(positions: Array, other: Other) -> Array:
+        between = other.of(positions) - positions
+        overlaps = (other.column(tables.edges) - SQUEEZE) / jnp.maximum(length(between), 1e-6) - 1
+        is_behind = jnp.clip(10 * dot(thrust + other.of(thrust), between), -1, 1)
+        shares = 0.5 + (BUMPER_SHARE - 0.5) * is_behind + other.of(firmness) - firmness
+        touches = (overlaps > 0) & other.column(tables.collides) & other.of(units.alive)
+        return between * jnp.where(touches, overlaps * jnp.clip(shares, 0, 1), 0)[None]
+
+    def settle(_: Array, positions: Array) -> Array:
+        pushes = over_others(jnp.add, functools.partial(push, positions), len(moving))
+        return jnp.where(planted[None], positions, positions - pushes)
+
+    positions = units.positions + units.velocities * TICKS_PER_BEAT
+    positions = jax.lax.fori_loop(0, PUSHES, settle, positions)
+    return units._replace(positions=kept_on_ground(tables, positions))

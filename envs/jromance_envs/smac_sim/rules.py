@@ -7,19 +7,9 @@ from jax import Array
 
 from jromance_envs import draws
 from jromance_envs.kernels import in_lanes
-from jromance_envs.lanes import fold
+from jromance_envs.lanes import fold, of_target, one_hot
 from jromance_envs.smac_sim import combat, motion, targeting
-from jromance_envs.smac_sim.battle import (
-    NO_TARGET,
-    Battle,
-    Luck,
-    Units,
-    length,
-    marks,
-    of_target,
-    place_of,
-    unit_vectors,
-)
+from jromance_envs.smac_sim.battle import NO_TARGET, Battle, Luck, Units, length, unit_vectors
 from jromance_envs.smac_sim.tables import TICKS_PER_BEAT, TICKS_PER_STEP, Tables
 
 FIRST_MOVE, FIRST_TARGET = 2, 6  # After doing nothing, which is for the dead, and stopping.
@@ -45,7 +35,7 @@ def give_orders(tables: Tables, battle: Battle, actions: Array) -> Units:
     # The game rejects an order that the unit cannot carry out, and the old one stands.
     is_unhurt = units.health >= tables.health
     possible = tables.can_target & ~(tables.is_healer[:, None] & is_unhurt[None])
-    rejected = tables.is_enemy | fold(jnp.logical_or, marks(targets) & ~possible)
+    rejected = tables.is_enemy | fold(jnp.logical_or, one_hot(targets, len(targets)) & ~possible)
     way = sum(one[:, None, None] * move[None] for one, move in zip(DIRECTIONS, moves, strict=True))
     is_new = ~rejected & ((slots < 0) | (targets != units.targets))
     # Those who walk turn at once, so they are in nobody's way for where they were going.
@@ -77,7 +67,7 @@ def _act(tables: Tables, units: Units, luck: Luck, is_late: Array) -> Units:
     """A beat, once everyone has its order."""
     target_radius = of_target(units.targets, tables.radius * units.alive)
     has_target = (target_radius > 0) & units.alive
-    way = jnp.where(has_target[None], place_of(units.targets, units.positions), units.goals)
+    way = jnp.where(has_target[None], of_target(units.targets, units.positions), units.goals)
     way -= units.positions
     to_go = length(way) - has_target * (tables.radius + target_radius + tables.range)
 
@@ -103,7 +93,7 @@ def _act(tables: Tables, units: Units, luck: Luck, is_late: Array) -> Units:
 
 def _aim_at_will(tables: Tables, units: Units, ordered: combat.Aim) -> combat.Aim:
     targets = targeting.chance_targets(tables, units)
-    spans = length(place_of(targets, units.positions) - units.positions)
+    spans = length(of_target(targets, units.positions) - units.positions)
     is_used = (targets >= 0) & (ordered.targets < 0)
     aim = combat.Aim(targets, spans, jnp.ones_like(spans))
     return jax.tree.map(lambda own, other: jnp.where(is_used, own, other), aim, ordered)

@@ -19,7 +19,9 @@ def start(tables: Tables, key: Array) -> Battle:
     goal = first + (last - first) * luck[2] if (first != last).any() else first
     # The enemy's one order is to attack-move there, in formation.
     goals = jnp.hstack([spawns, goal + offsets - offsets.mean(1, keepdims=True)])
-    positions = jnp.hstack([spawns, np.array(tables.map.enemy_point, np.float32)[:, None] + offsets])
+    positions = jnp.hstack(
+        [spawns, np.array(tables.map.enemy_point, np.float32)[:, None] + offsets]
+    )
     speeds = np.minimum(tables.speed, tables.acceleration)
     velocities = unit_vectors(goals - positions) * speeds[None]
     zeros, no_targets = jnp.zeros(count), jnp.full(count, NO_TARGET, jnp.int32)

@@ -72,6 +72,8 @@ class Tables:
         self.can_target = self.column(lambda one: [_can_target(one, other) for other in units])
         self.can_target &= self.opposed != self.is_healer[:, None]
         self.damage = self.column(lambda one: [_damage(one, other) for other in units])
+        armoured = np.where(self.can_target, self.damage - self.armour, NEVER)
+        self.least_damage = np.maximum(armoured.min(1), 0)
         self.range = weapon(lambda w: w.range) + healer(lambda h: h.range)
         self.scan_range = weapon(lambda w: w.scan_range) + healer(lambda h: h.scan_range)
         self.period = weapon(lambda w: w.period * TICKS_PER_SECOND)

@@ -14,7 +14,7 @@ from jax import Array
 
 from jromance_envs import draws
 from jromance_envs.kernels import in_lanes
-from jromance_envs.lanes import fold, one_hot
+from jromance_envs.lanes import Other, of_target, over_others, received
 
 DIRECTIONS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32)
 STOP, FIRST_ATTACK = 4, 5
@@ -102,7 +102,7 @@ class Rules:
         """The ticks of one step. Every array ends in an axis of lanes."""
         game, types, map_size = self.game, battle.types, self.map_size[..., None]
         speeds = of_type(game.unit_type_velocities, types) * game.time_per_step
-        strides, aims_at = headings(actions) * speeds[None], one_hot(targets, len(targets))
+        strides = headings(actions) * speeds[None]
         ranges = of_type(game.unit_type_attack_ranges, types)
         damage, radii = (
             of_type(one, types) for one in (game.unit_type_attacks, game.unit_type_radiuses)
@@ -112,17 +112,13 @@ class Rules:
         def tick(units: Bodies, luck: Array) -> tuple[Bodies, None]:
             positions, health, cooldowns = units
             alive = health > 0
-            x, y = (fold(jnp.add, jnp.where(aims_at, axis[None], 0)) - axis for axis in positions)
-            in_range = (jnp.sqrt(x * x + y * y) < ranges) & fold(
-                jnp.logical_or, aims_at & alive[None]
-            )
+            x, y = of_target(targets, positions) - positions
+            in_range = (jnp.sqrt(x * x + y * y) < ranges) & (of_target(targets, health) > 0)
             fires = in_range & alive & (cooldowns <= 0)
-            received = fold(
-                jnp.add, jnp.where(aims_at, (fires * damage)[:, None], 0).swapaxes(0, 1)
-            )
+            wounds = received(targets, fires * damage)
             positions = jnp.where(alive[None], (positions + strides).clip(0, map_size), positions)
             at_wall = (positions <= 0) | (positions >= map_size)
-            health = jnp.maximum(health - received, 0) * ~(at_wall[0] | at_wall[1])
+            health = jnp.maximum(health - wounds, 0) * ~(at_wall[0] | at_wall[1])
             reloads = periods + (3 * luck - 1) * game.time_per_step
             cooldowns = jnp.where(fires, reloads, cooldowns - game.time_per_step)
             return (_push_apart(positions, health > 0, radii), health, cooldowns), None
@@ -175,10 +171,10 @@ def distances(positions: Array) -> Array:
 
 def _push_apart(positions: Array, alive: Array, radii: Array) -> Array:
     """The new positions. Every array ends in lanes."""
-    gaps = distances(positions) + np.eye(len(alive), dtype=np.float32)[..., None] + 1e-6
-    overlaps = jnp.maximum((radii[:, None] + radii[None]) / gaps - 1, 0) * (
-        alive[:, None] & alive[None]
-    )
-    return (
-        positions - jnp.stack([fold(jnp.add, axis * overlaps) for axis in offsets(positions)]) / 2
-    )
+
+    def push(other: Other) -> Array:
+        x, y = between = other.of(positions) - positions
+        overlaps = jnp.maximum((radii + other.of(radii)) / (jnp.sqrt(x * x + y * y) + 1e-6) - 1, 0)
+        return between * (overlaps * (alive & other.of(alive)))[None]
+
+    return positions - over_others(jnp.add, push, len(alive)) / 2
