@@ -3,6 +3,7 @@
 import difflib
 import functools
 import importlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,10 @@ BUILT_IN: dict[str, Callable[..., Env]] = {
     **{f"smax/{name}": functools.partial(smax.Smax, name) for name in smax.MAPS},
     **{f"smac-sim/{name}": functools.partial(smac_sim.named_map, name) for name in smac_sim.MAPS},
     "smac-sim/custom": smac_sim.custom_map,
-    **{f"smac/{name}": functools.partial(smac.Smac, name) for name in smac_sim.MAPS},
+    **{f"smac/{name}": functools.partial(smac.Smac, name) for name in smac.USUAL_MAPS},
     **{f"jaxmarl/{name}": game for name, game in jaxmarl_games.GAMES.items()},
 }
-SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/1c3s5z": "1c3s5z"}
+SMAC_ONLY_MAPS = {"smax/mmm": "MMM", "smax/mmm2": "MMM2", "smax/1c3s5z": "1c3s5z"}
 # The step limit shows in the spec, and the real game says its version once it is open.
 NOT_RULES = ("max_steps", "game_version", "processes", "timeout_seconds", "retries")
 
@@ -32,7 +33,9 @@ def make(name: str, **options: Any) -> Env:
 def find(name: str) -> Callable[..., Env]:
     """The function that makes `name` from its options."""
     name = canonical_name(name)
-    return BUILT_IN.get(name) or _import(name)
+    if ":" in name:
+        return _import(name)
+    return BUILT_IN.get(name) or functools.partial(smac.Smac, name.removeprefix("smac/"))
 
 
 def canonical_name(name: str) -> str:
@@ -43,6 +46,10 @@ def canonical_name(name: str) -> str:
     spellings = {known.lower(): known for known in BUILT_IN}
     if wanted in spellings:
         return spellings[wanted]
+    if re.fullmatch(r"smac/\w+", wanted):  # The user's copy of SMAC may know it.
+        return f"smac/{name.strip().partition('/')[2]}"
+    if real := spellings.get(wanted.replace("smac-sim/", "smac/")):
+        raise EnvError(f"the simulator lacks that map; the real game has it, as {real}")
     if map_name := SMAC_ONLY_MAPS.get(wanted):
         raise EnvError(f"SMAX has no medivac or colossus: that map is smac-sim/{map_name}")
     raise EnvError(f"unknown environment {name!r}; {_hint(wanted, spellings)}")
@@ -61,7 +68,7 @@ def rules(name: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
             "open_ground": found.walkable_y == OPEN_GROUND,
             "enemy_bits_reversed": found.enemy_bits_reversed,
         }
-    is_battle = name in BUILT_IN and "/" in name
+    is_battle = "/" in name
     return name, {key: options[key] for key in options if not (is_battle and key in NOT_RULES)}
 
 

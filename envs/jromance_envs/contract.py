@@ -98,7 +98,9 @@ class Env(Protocol):
     - `sketch(state, actions) -> Sketch`, for clips, where the agents are about to take `actions`;
     - `disable(state, agent)` and `weaken(state, share)`, which change a first state for those
       tests, and return what `reset` does;
-    - `redraw(state, key) -> state`, which draws anew any luck that the state holds for later steps.
+    - `redraw(state, key) -> state`, which draws anew any luck that the state holds for later steps;
+    - `former_versions`, those of its spec whose teams and attackers still fit it;
+    - `caveat`, a few words that are shown with every result.
     """
 
     @property

@@ -40,8 +40,9 @@ def draw_curves(metrics: pd.DataFrame, env: str) -> bytes:
             start = metrics.steps[metrics.stage == "pretrain"].max() / 1e6
             axes.axvline(start, color="grey", linestyle=":", label="hardening starts")
         seeds = metrics.seed.nunique()
+        title = f"{env}, {'one seed' if seeds == 1 else f'{seeds} seeds'}"
         axes.set(
-            title=f"{env}, {'one seed' if seeds == 1 else f'{seeds} seeds'}",
+            title=plots.wrapped(title, figure.get_figwidth()),
             xlabel="steps per seed (millions)",
         )
         axes.set_xlim(left=0)

@@ -35,7 +35,8 @@ def pictures(study: Study, colours: Colours) -> Iterator[Picture]:
     for name, (draw, caption) in FIGURES.items():
         with plots.styled():
             if figure := draw(study, colours):
-                figure.suptitle(plots.wrapped(study.env, figure.get_figwidth()), fontweight="bold")
+                title = game_title(study.env, {"caveat": study.caveat})
+                figure.suptitle(plots.wrapped(title, figure.get_figwidth()), fontweight="bold")
                 plots.shared_legend(figure)
                 yield Picture(
                     name,

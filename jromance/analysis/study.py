@@ -28,6 +28,8 @@ class Study:
     metrics: pd.DataFrame
     attackers: pd.DataFrame
     skipped: pd.DataFrame
+    caveat: str | None = None
+    """The game's own, which goes with every result."""
 
     @property
     def methods(self) -> list[str]:
@@ -36,6 +38,8 @@ class Study:
 
     def cautions(self) -> Iterator[str]:
         """What would make a comparison unfair, or a figure weaker than it looks."""
+        if self.caveat:
+            yield f"{self.env}: {self.caveat}."
         by_method = self.results.groupby("method", sort=False)
         means = by_method.steps.mean()
         if (steps := means.dropna()).max() > (1 + EQUAL_ENOUGH) * steps.min():

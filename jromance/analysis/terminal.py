@@ -26,13 +26,20 @@ NO_SUITE = (
 IN_SIMULATOR = "made in the simulator, and the planners follow their openings without planning anew"
 
 
+def game_title(env: str, row: Mapping[str, Any]) -> str:
+    """The game's name, with the version and the caveat that a row of its results gives."""
+    version = f"version {row['env_version']}" if "env_version" in row else None
+    facts = "; ".join(filter(None, (version, row.get("caveat"))))
+    return f"{env} ({facts})" if facts else env
+
+
 def results_table(rows: Rows, env: str) -> Table:
     """A line per attack, and columns for each `team` that the rows name."""
     frame, scores = _frame(rows)
     columns = [(score, team) for score in scores for team in frame.team.unique()]
     limits = [name for name in LIMITS if frame[name].notna().any()]
     headings = [*limits, *(f"{score}\n{team}".strip() for score, team in columns)]
-    table = _table(env, ["attack"], headings, _caption(frame))
+    table = _table(game_title(env, rows[0]), ["attack"], headings, _caption(frame))
     for attack, group in frame.groupby("attack", sort=False):
         values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
         cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
@@ -48,7 +55,8 @@ def audit_summary(tables: Mapping[str, Rows], env: str) -> list[Table | Text]:
     rows, sweep, probes = (tables.get(name, []) for name in ("results", "sweep", "probes"))
     (frame, scores), swept = _frame(rows), _frame(sweep)[0]
     suite = f", suite {rows[0]['suite']}" if "suite" in rows[0] else ""
-    worst = _table(f"Worst case on {env}{suite}", ["threat", "within", "attack"], scores)
+    title = f"Worst case on {game_title(env, rows[0])}{suite}"
+    worst = _table(title, ["threat", "within", "attack"], scores)
     cases = worst_cases(frame, _frame(sweep + probes)[0], ["seed"])
     for (threat, *limits), group in cases.groupby(["threat", *LIMITS], sort=False, dropna=False):
         names, cells = (

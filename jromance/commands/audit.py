@@ -66,6 +66,8 @@ def plan_audit(
     former = former_defaults(out)
     one = LoadedTeam.load(team, with_former_options(given, former))
     inherited = one.usual_limits._asdict() | known_to(AuditSettings, former)
+    if isinstance(one.env, HostedEnv) and one.env.simulator is None:
+        inherited["in_simulator"] = False
     settings = resolve(AuditSettings, given | one.made.values, inherited)
     finder = dataclasses.replace(one.finder, kinds=list(settings.methods))
     opponents, skipped = finder.playable(members(settings))

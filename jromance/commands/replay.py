@@ -77,7 +77,7 @@ def replay(
         moments = join_rows([take_rows(steps, np.s_[:length]), take_rows(ends, [length - 1])])
         return Episode(
             team=side.subject.name,
-            caption=f"{first.env_name}, attack: {name}",
+            caption=f"{game_title(first.env_name, game_facts(first.env))}, attack: {name}",
             budget=limits.budget if opponent.attack.uses_budget else None,
             won=bool(scores.won[0, 0]) if side.env.spec.can_win else None,
             moments=moments,

@@ -11,7 +11,7 @@ from jromance.utils.arrays import Arrays
 from jromance.utils.devices import take_rows
 from jromance.utils.errors import DivergedError
 from jromance.utils.types import Params, Row
-from jromance_envs import HostedEnv
+from jromance_envs import Env, HostedEnv
 
 
 class SeedResult(NamedTuple):
@@ -35,10 +35,17 @@ def is_slow(opponent: Opponent) -> bool:
     return opponent.attack.episodes_at_once < Attack.episodes_at_once
 
 
+def game_facts(env: Env) -> Row:
+    """The game's version, if it has had others, and its caveat, if it has one."""
+    version = env.spec.version if getattr(env, "former_versions", None) else None
+    facts = {"env_version": version, "caveat": getattr(env, "caveat", None)}
+    return {name: value for name, value in facts.items() if isinstance(value, str)}
+
+
 class ResultRecorder:
     def __init__(self, evaluator: Evaluator, facts: Row | None = None) -> None:
-        """Every row ends with `facts`."""
-        self.evaluator, self._facts = evaluator, facts or {}
+        """Every row ends with `facts`, and with what must be known of the game."""
+        self.evaluator, self._facts = evaluator, (facts or {}) | game_facts(evaluator.env)
         self.tables: dict[str, list[Row]] = {}
         self._episodes: list[Row] = []
 

@@ -9,6 +9,7 @@ from jromance.settings.values import ENV_OPTIONS
 from jromance.storage.identity import GameId
 from jromance.utils.errors import InputError, notify
 from jromance.utils.jit import open_cache
+from jromance.utils.paths import is_import_name
 from jromance.utils.types import Values
 from jromance_envs import Env, EnvError, HostedEnv, catalog, running
 from jromance_envs.checker import check_shapes
@@ -26,9 +27,19 @@ class MadeEnv(NamedTuple):
         """What tells this game from others."""
         return GameId.of_env(self.values, self.env)
 
+    def brought_up(self, subject: str, game: GameId) -> GameId:
+        """`game` under today's rules, if those replaced its own. A note then says so."""
+        if not self.game.succeeds(game):
+            return game
+        notify(
+            f"{subject} made under version {game.version} of the rules of {game.name}. This is "
+            f"version {self.game.version}, and results of the two are kept apart"
+        )
+        return game.under(self.game.version)
+
     def require_made_for(self, subject: str, game: GameId) -> None:
         """Two games can have the same sizes, and another game's attackers would flatter a team."""
-        if not (differences := game.differences(self.game)):
+        if not (differences := self.brought_up(subject, game).differences(self.game)):
             return
         problem = f"{subject} made for another game: {'; '.join(differences[:3])}"
         if not self.is_named:
@@ -45,7 +56,7 @@ def make_env(given: Values, fallback: Values) -> MadeEnv:
         factory = catalog.find(name)
         options = read_options(name, factory, values, "env")
         env = factory(**options)
-        if name not in catalog.BUILT_IN:
+        if is_import_name(name):
             check_shapes(env)
     except EnvError as error:
         raise InputError(str(error)) from error

@@ -174,7 +174,9 @@ class Saved:
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""
         if "env" in given:
-            return make_env(given, self.values)
+            made = make_env(given, self.values)
+            made.brought_up(f"{self.path} was", self.folder.manifest.game)
+            return made
         refuse_code_in(self.path, "environment", self.settings.env)
         made, saved = make_env(given, self.values), self.folder.manifest.game
         spec = saved.spec

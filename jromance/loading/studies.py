@@ -66,6 +66,13 @@ class Source:
         return migrations.attack_ids(manifest.attacks, others)
 
     @property
+    def caveat(self) -> str | None:
+        """What must be said with any result of its game."""
+        game = self.folder.manifest.game
+        said = Run.of(self.folder).results[0].get("caveat")
+        return str(said) if said else migrations.caveat(game.name, game.version)
+
+    @property
     def fresh(self) -> str:
         """What this audit's attackers on actions are called beside others'."""
         generator = self.folder.manifest.settings.get("generator", "ega")
@@ -116,8 +123,10 @@ def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
         points = joined["metrics"][curve.transform("first") == joined["metrics"].run]
         extra = points.groupby(["method", "stage", "attack", "steps"], dropna=False).extra_steps
         joined["metrics"] = points.assign(steps=points.steps + extra.transform("mean").fillna(0))
-        spec = own[0].folder.manifest.env_spec
-        yield Study(env, spec["can_win"], spec["max_steps"], results, sweep, **joined)
+        spec, caveat = own[0].folder.manifest.env_spec, own[0].caveat
+        yield Study(
+            env, spec["can_win"], spec["max_steps"], results, sweep, **joined, caveat=caveat
+        )
 
 
 def _trained(folder: RunFolder) -> Source:
@@ -164,6 +173,7 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
             is_undercounted=extra.isna()
             & method_spec(subject.settings.get("method", "")).plays_extra_steps,
             is_audit=kind == "audit",
+            caveat=source.caveat,
         )
     return frames
 

@@ -83,6 +83,11 @@ class Stage:
         )
         return StageState(self.learner.init(params, example), method, games, params)
 
+    def restart(self, state: StageState, key: Array) -> StageState:
+        """The same state, with new games."""
+        turn = self.turn(self.learner.params(state.coach), jnp.int32(0), jnp.int32(0))
+        return state._replace(games=self.method.start_games(state.method, turn, key))
+
     def generation(self, state: StageState, key: Array, index: Array) -> tuple[StageState, Metrics]:
         """Play generation `index`, counted from 0."""
         progress = index / self.generations

@@ -37,6 +37,8 @@ TUNED: dict[str, Values] = {
     # A window grows with the square of the armies: keep the replay near 1 GB a seed.
     "smax/25m": in_both_stages(replay_windows=512),
     "smax/27m_vs_30m": in_both_stages(replay_windows=384),
+    "smac-sim/25m": in_both_stages(replay_windows=1024),
+    "smac-sim/27m_vs_30m": in_both_stages(replay_windows=768),
     "smax/smacv2_20_units": in_both_stages(replay_windows=768),
 }
 

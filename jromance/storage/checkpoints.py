@@ -67,10 +67,16 @@ def prune(folder: Path, keep_latest: bool = True) -> None:
     for path in [*_whole(folder), *folder.glob(f"[0-9]*{ASIDE}*")]:
         if path != kept:
             remove(path)
-    for test in [] if keep_latest else folder.glob(f"test-{'[0-9a-f]' * 32}.json"):
-        test.unlink()  # An audit keeps its finished tests beside its checkpoints.
+    if not keep_latest:
+        drop_tests(folder)
     with contextlib.suppress(OSError):
         folder.rmdir()
+
+
+def drop_tests(folder: Path) -> None:
+    """Delete the finished tests that an audit keeps beside its checkpoints."""
+    for test in folder.glob(f"test-{'[0-9a-f]' * 32}.json"):
+        test.unlink()
 
 
 def remove(path: Path) -> None:

@@ -1,6 +1,7 @@
 """The run folder: its manifest, its lock, and writing without ever leaving half a file."""
 
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import tomli_w
 from pydantic import BaseModel, Field
 
 from jromance.settings.values import ENV_OPTIONS, OPTIONS, nest
-from jromance.storage import migrations
+from jromance.storage import checkpoints, migrations
 from jromance.storage.identity import GameId, difference
 from jromance.utils.errors import InputError, notify
 from jromance.utils.paths import PARTIAL, PathLike, read_json, user_path, write_whole
@@ -25,6 +26,7 @@ HOLDS = {"train": "a team", "audit": "an audit", "evaluation": "an evaluation"}
 LINEAGE = "start's "
 """Opens each name in a manifest's lineage."""
 MANIFEST, RESULT, LOCK, CONFIG = "run.json", "result", ".lock", "config.toml"
+GROUPS = "groups"
 
 
 class Subject(BaseModel):
@@ -60,6 +62,10 @@ class Manifest(BaseModel):
     defense_digest: str = ""
     """Of the defense that an audit attacked through."""
     env_spec: Values
+    former_versions: list[str] = []
+    """Those of the game's rules that its own replace."""
+    new_rules_from: int | None = None
+    """The checkpoint from which the run went on under those rules, if it began under others."""
     hosts: dict[str, str] = {}
     """The versions of the programs that played a hosted game."""
     device: str
@@ -78,7 +84,7 @@ class Manifest(BaseModel):
     @property
     def game(self) -> GameId:
         """What tells the run's game from others."""
-        return GameId.of(self.settings, self.env_spec, self.hosts)
+        return GameId.of(self.settings, self.env_spec, self.hosts, self.former_versions)
 
 
 @dataclass(frozen=True)
@@ -166,9 +172,29 @@ def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator
             RunFolder(path, wanted).write(MANIFEST, wanted.model_dump_json(indent=2) + "\n")
         folder = open_folder(path)
         require_same(folder, wanted)  # Another process may have been quicker.
+        if wanted.game.succeeds(folder.manifest.game):
+            folder = _under_new_rules(folder, wanted.game.version)
         if wanted.kind != "evaluation" and not (path / CONFIG).exists():
             folder.write(CONFIG, tomli_w.dumps(nest(folder.manifest.settings)))
         yield folder
+
+
+def _under_new_rules(folder: RunFolder, version: str) -> RunFolder:
+    """Have an unfinished run go on under the game's new rules, apart from runs of either."""
+    game, latest = folder.manifest.game, checkpoints.latest(folder.checkpoints)
+    rules = f"version {game.version} of the rules of {game.name}"
+    if folder.is_finished:
+        notify(f"{folder.path} has the results of {rules}; `evaluate` plays version {version}")
+        return folder
+    content = read_json(folder.path / MANIFEST)
+    content["env_spec"]["version"] = version
+    if latest or (folder.path / GROUPS).exists():
+        notify(f"{folder.path} began under {rules}. Its games restart under version {version}")
+        content["lineage"] = folder.manifest.lineage | {f"{LINEAGE}version": game.version}
+        content["new_rules_from"] = latest and int(latest.name)
+    checkpoints.drop_tests(folder.checkpoints)
+    folder.write(MANIFEST, json.dumps(content, indent=2) + "\n")
+    return open_folder(folder.path)
 
 
 @contextlib.contextmanager
@@ -221,7 +247,10 @@ def require_same(folder: RunFolder, wanted: Manifest, is_quiet: bool = False) ->
 
 
 def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterator[str]:
-    yield from found.game.differences(wanted.game)
+    # A finished team is still wanted under new rules, but a finished test is out of date.
+    goes_on = wanted.game.succeeds(found.game) and (found.kind == "train" or not is_finished)
+    game = found.game.under(wanted.game.version) if goes_on else found.game
+    yield from game.differences(wanted.game)
     scales = found.env_spec["return_scale"], wanted.env_spec["return_scale"]
     if scales[0] != scales[1] and not is_finished:
         yield difference("return_scale", *scales)

@@ -1,7 +1,7 @@
 """Whether two games are the same game."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -24,9 +24,13 @@ class GameId:
     """Its sizes, its step limit and its version."""
     hosts: Mapping[str, str]
     """Where they are known: the versions of the programs that play it, or an object's digest."""
+    former_versions: Sequence[str] = ()
+    """Those that it replaces. Their teams and attackers still fit, but their results differ."""
 
     @classmethod
-    def of(cls, settings: Values, spec: Values, hosts: Mapping[str, str]) -> Self:
+    def of(
+        cls, settings: Values, spec: Values, hosts: Mapping[str, str], former: Sequence[str] = ()
+    ) -> Self:
         """The game that recorded settings and a recorded spec describe."""
         options = {
             name.removeprefix(ENV_OPTIONS): value
@@ -35,12 +39,26 @@ class GameId:
         }
         # The scale of returns is a hint to attackers, and no rule of the game.
         rules = {name: value for name, value in spec.items() if name != "return_scale"}
-        return cls(*catalog.rules(settings["env"], options), rules, hosts)
+        return cls(*catalog.rules(settings["env"], options), rules, hosts, former)
 
     @classmethod
     def of_env(cls, settings: Values, env: Env) -> Self:
         """The game of an environment that was made from `settings`."""
-        return cls.of(settings, dataclasses.asdict(env.spec), hosts_of(settings["env"], env))
+        spec, hosts = dataclasses.asdict(env.spec), hosts_of(settings["env"], env)
+        return cls.of(settings, spec, hosts, former_versions(env))
+
+    @property
+    def version(self) -> str:
+        """That of its rules."""
+        return self.spec["version"]
+
+    def succeeds(self, other: "GameId") -> bool:
+        """Whether it has the rules that replaced those of `other`."""
+        return self.name == other.name and other.version in self.former_versions
+
+    def under(self, version: str) -> Self:
+        """The same game in another version."""
+        return dataclasses.replace(self, spec=self.spec | {"version": version})
 
     def differences(self, here: "GameId") -> list[str]:
         """Each way in which `here` is another game. With none, the two are the same."""
@@ -60,6 +78,11 @@ class GameId:
 def difference(name: str, there: Any, here: Any) -> str:
     """One difference, in words."""
     return f"{name} is {there!r} there and {here!r} here"
+
+
+def former_versions(env: Env) -> list[str]:
+    """Those of the game's rules that its own replace."""
+    return [str(one) for one in getattr(env, "former_versions", ()) if one != env.spec.version]
 
 
 def hosts_of(name: str, env: Env) -> dict[str, str]:
@@ -86,6 +109,7 @@ def provenance(env_name: str, env: Env) -> Values:
     """These fields of a manifest."""
     return {
         "env_spec": dataclasses.asdict(env.spec),
+        "former_versions": former_versions(env),
         "hosts": hosts_of(env_name, env),
         "device": machine.device_name(),
         "versions": machine.versions(),

@@ -55,6 +55,12 @@ def former_defaults(settings: Values, version: int) -> Values:
     }
 
 
+def caveat(env: str, version: str) -> str | None:
+    """What the results of a game's former rules did not say of themselves."""
+    is_former = env.startswith("smac-sim/") and version == "1"
+    return "version 1 of its rules was far from StarCraft II on most maps" if is_former else None
+
+
 def named_attacks(version: int) -> bool:
     """Whether the manifest gives each attack's digest by name. Formats 1 and 2 had only a list."""
     return version > 2

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from jromance.analysis.curves import draw_curves
+from jromance.analysis.terminal import game_title
 from jromance.analysis.worst import LIMITS, comparable, worst_cases
 from jromance.evaluation.recorder import Outcome
 from jromance.storage import checkpoints, metrics
@@ -209,6 +210,7 @@ def finish(folder: RunFolder, outcome: Outcome) -> None:
     episodes = outcome.episodes.to_csv(index=False, float_format="%.6g", lineterminator="\n")
     folder.add(EPISODES, episodes)
     if folder.manifest.kind != "evaluation":
-        folder.add(CURVES, draw_curves(metrics.read(folder), folder.manifest.settings["env"]))
+        game = game_title(folder.manifest.settings["env"], outcome.tables["results"][0])
+        folder.add(CURVES, draw_curves(metrics.read(folder), game))
     checkpoints.save(folder.result, outcome.arrays)
     checkpoints.prune(folder.checkpoints, keep_latest=False)

@@ -61,6 +61,11 @@ class Callback(abc.ABC):
         checkpoints.prune(folder.checkpoints)
         self._trackers = [stack.enter_context(opener(folder, self.resumed)) for opener in trackers]
 
+    @property
+    def has_former_games(self) -> bool:
+        """Whether the games in its last checkpoint were played under rules that have gone."""
+        return self.folder.manifest.new_rules_from == self.resumed
+
     def start_counting(self) -> None:
         """Begin the counts of episodes, updates and extra steps."""
         extra = np.array([self.plan.first_extra_steps.get(seed, 0) for seed in self.plan.seeds])

@@ -45,6 +45,10 @@ class PureStage:
         """The stage's first state."""
         return self.build(swept)[self.index].init(params, key)
 
+    def restart(self, state: StageState, key: Array, swept: Values) -> StageState:
+        """The same state, with new games."""
+        return self.build(swept)[self.index].restart(state, key)
+
     def networks(self, state: StageState) -> Snapshot:
         """The networks in `state`."""
         return _networks(self.build({})[self.index], state)
@@ -118,6 +122,11 @@ class CompiledStage:
     def init(self, params: Params) -> StageState:
         """The stage's first state, for teams with a row of `params` each."""
         return self._init(self.spread.place(params), self._start_keys, self._swept)
+
+    def restart(self, state: StageState) -> StageState:
+        """Use up `state`, and give it back with new games."""
+        program = self.spread.jit(self._pure.restart, (0, 0, 0), haste=1, donate_argnums=0)
+        return program(state, self._start_keys, self._swept)
 
     def begin_compiling(self) -> list[Future[Any]]:
         """Trace its programs, and have them compiled in the background."""

@@ -9,16 +9,16 @@ import pandas as pd
 
 from jromance.evaluation.recorder import Outcome
 from jromance.storage import checkpoints, metrics
-from jromance.storage.folder import CONFIG, LOCK, MANIFEST, RunFolder, open_folder
+from jromance.storage.folder import CONFIG, GROUPS, LOCK, MANIFEST, Manifest, RunFolder, open_folder
 from jromance.storage.results import CURVES, EPISODES, TABLES, Run, finish
+from jromance.utils.errors import notify
 
-FOLDER = "groups"
 CELL = ("team", "attack", "budget", "radius", "kind", "threat")
 
 
 def split(folder: RunFolder, most_seeds: int) -> dict[Path, list[int]]:
     """Each group's folder and seeds. Work that has begun keeps its grouping."""
-    seeds, root = folder.manifest.seeds, folder.path / FOLDER
+    seeds, root = folder.manifest.seeds, folder.path / GROUPS
     size = math.ceil(len(seeds) / math.ceil(len(seeds) / most_seeds))
     if checkpoints.latest(folder.checkpoints):
         size = len(seeds)
@@ -28,6 +28,15 @@ def split(folder: RunFolder, most_seeds: int) -> dict[Path, list[int]]:
         root / str(seeds[first]): seeds[first : first + size]
         for first in range(0, len(seeds), size)
     }
+
+
+def set_aside_if_outdated(path: Path, wanted: Manifest) -> None:
+    """A group that finished under former rules must run again, or seeds of both would be pooled."""
+    if (path / MANIFEST).exists() and (part := open_folder(path)).is_finished:
+        version = part.manifest.game.version
+        if wanted.game.succeeds(part.manifest.game):
+            aside = path.rename(path.with_name(f"{path.name}-version-{version}"))
+            notify(f"{path} finished under former rules, and runs again; it is kept as {aside}")
 
 
 def merge(folder: RunFolder, paths: list[Path]) -> None:

@@ -81,6 +81,7 @@ def launch(
 
     def run_group(plan: Plan, path: Path) -> bool:
         progress.say(f"Group: {_seed_range(plan.seeds)}")
+        groups.set_aside_if_outdated(path, plan.manifest())
         with claim_folder(path, plan.label, plan.manifest()) as part:
             if not part.is_finished:
                 run_together([Job(plan, part)])

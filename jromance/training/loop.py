@@ -58,6 +58,8 @@ class TrainLoop:
             one.begin_compiling()
         program.compile()
         state = self._restore(program) if done else program.init(params)
+        if done and any(book.has_former_games for book in self.books):
+            state = program.restart(state)
         for book, team in [] if done else self._shares(params):
             book.begin_stage(index, team)
         machine.release_memory()

@@ -1,5 +1,7 @@
 """`smac/MAP`: compiled programs call out to game processes, a whole batch at a time."""
 
+import dataclasses
+import difflib
 import functools
 import math
 import os
@@ -13,12 +15,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance_envs.contract import EnvError, HostedEnv, Result, TimeStep
+from jromance_envs.contract import (
+    EnvError,
+    EnvSpec,
+    HostedEnv,
+    Result,
+    TimeStep,
+    require_step_limit,
+)
+from jromance_envs.smac.layout import UNSIMULATED, own_size, teammates_in
 from jromance_envs.smac.pool import NO_EPISODE, Answer, Pool
-from jromance_envs.smac.process import PYTHON_VARIABLE, GameError
-from jromance_envs.smac_sim import SmacSim, named_map
-from jromance_envs.smac_sim.encoding import teammates_in
+from jromance_envs.smac.process import PYTHON_VARIABLE, GameError, GameProcess
+from jromance_envs.smac_sim import MAPS, named_map
+from jromance_envs.smac_sim.encoding import FULL_RETURN
 
+VERSION = "1"
+USUAL_MAPS = (*MAPS, *UNSIMULATED)
 MAX_PROCESSES = 256
 SET_UP = (
     "To set it up: (1) in a virtual environment of its own, `pip install "
@@ -31,8 +43,6 @@ SET_UP = (
 
 class Smac(HostedEnv):
     """The state is the episode's ticket in the pool. Keys are unused: the game has its own luck."""
-
-    simulator: SmacSim
 
     def __init__(
         self,
@@ -52,8 +62,12 @@ class Smac(HostedEnv):
         if not 0 <= retries <= 1000:
             raise EnvError(f"retries must be between 0 and 1000, not {retries}")
         self.map_name, self.capacity = map_name, processes
-        self.simulator = named_map(map_name, max_steps)
-        self.spec = self.simulator.spec
+        if map_name in MAPS:
+            self.simulator = named_map(map_name, max_steps)
+        spec = self.simulator.spec if self.simulator else _spec(map_name, timeout_seconds)
+        steps = spec.max_steps if max_steps is None else max_steps
+        require_step_limit(steps)
+        self.spec = dataclasses.replace(spec, max_steps=steps, version=VERSION)
         game = {"map_name": map_name, "max_steps": max_steps, "game_version": game_version}
         self._pool = Pool(game, processes, timeout_seconds, retries)
         self._lock = threading.Lock()
@@ -109,8 +123,22 @@ class Smac(HostedEnv):
 
     @functools.cached_property
     def _shapes(self) -> TimeStep:
-        timestep = jax.eval_shape(self.simulator.reset, jax.random.key(0))[1]
-        return timestep._replace(dropped=timestep.won)
+        def floats(*shape: int) -> Any:
+            return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+        def flags(*shape: int) -> Any:
+            return jax.ShapeDtypeStruct(shape, bool)
+
+        spec, agents = self.spec, self.spec.num_agents
+        return TimeStep(
+            observations=floats(agents, spec.observation_size),
+            state=floats(spec.state_size),
+            action_mask=flags(agents, spec.num_actions),
+            alive=flags(agents),
+            visible=flags(agents, agents),
+            reward=floats(),
+            **dict.fromkeys(("terminated", "truncated", "won", "dropped"), flags()),
+        )
 
     def _call(
         self, ask: Callable[..., list[Answer | None]], scalar: Array, vector: Array
@@ -126,7 +154,7 @@ class Smac(HostedEnv):
             on_host, shapes, scalar, vector, vmap_method="broadcast_all"
         )
         alive = ~timestep.action_mask[:, 0]  # Only the dead may do nothing.
-        visible = teammates_in(self.simulator.tables, timestep.observations)
+        visible = teammates_in(self.spec, timestep.observations)
         return episode, timestep._replace(alive=alive, visible=visible)
 
     def _answers(self, ask: Callable[..., list[Answer | None]], *inputs: np.ndarray) -> list[Any]:
@@ -148,6 +176,30 @@ class Smac(HostedEnv):
             if like is not None
         }
         return np.array(fields["episode"], np.int32), TimeStep(**arrays)
+
+
+def _spec(map_name: str, timeout_seconds: float) -> EnvSpec:
+    """People add maps to their own copy of SMAC, so it is asked about any that we do not know."""
+    if map_name in UNSIMULATED:
+        return UNSIMULATED[map_name]
+    process = GameProcess({"map_name": map_name}, timeout_seconds)
+    try:
+        process.send("sizes")
+        sizes = process.receive()
+    except GameError as error:
+        close = difflib.get_close_matches(map_name, USUAL_MAPS, n=1, cutoff=0)[0]
+        cause = "lacks it too" if error.kind == "KeyError" else f"cannot be asked ({error})"
+        raise EnvError(
+            f"{map_name!r} is none of SMAC's usual maps, and your SMAC {cause}; "
+            f"did you mean 'smac/{close}'?"
+        ) from None
+    finally:
+        process.end()
+    names = ("n_agents", "n_actions", "obs_shape", "state_shape", "episode_limit")
+    spec = EnvSpec(*(sizes[name] for name in names), FULL_RETURN)  # type: ignore[call-arg]
+    if own_size(spec) is None:
+        raise EnvError(f"the observations of smac/{map_name} are not laid out as SMAC's")
+    return spec
 
 
 def _diagnose(error: GameError) -> str:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jromance_envs.contract import EnvError
 
@@ -49,8 +49,8 @@ class GameProcess:
                 f"cannot start {python}: {error.strerror}; check {PYTHON_VARIABLE}"
             ) from None
 
-    def send(self, actions: list[int] | None) -> None:
-        """Ask for a step, or with None for a new episode."""
+    def send(self, actions: list[int] | Literal["sizes"] | None) -> None:
+        """Ask for a step, for the map's sizes, or with None for a new episode."""
         self._deadline = time.monotonic() + self._timeout_seconds
         with contextlib.suppress(OSError):  # `receive` reports a process that has gone.
             self._connection.send_bytes(json.dumps(actions).encode())

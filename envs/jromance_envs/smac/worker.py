@@ -1,7 +1,7 @@
 """A process that owns one game: `python worker.py SOCKET ARGUMENTS_AS_JSON`.
 
 It needs only SMAC and the standard library, so it can run under another Python than ours. It
-answers each request, a list of actions or null for a new episode, with one JSON object.
+answers each request with one JSON object: a list of actions, null for a new episode, or "sizes".
 """
 
 import contextlib
@@ -36,6 +36,12 @@ class Game:
             self.env.episode_limit = max_steps
         self.steps = -1  # Of the episode in progress.
         self.has_ended_once = False
+
+    def answer(self, request: Any) -> dict[str, Any]:
+        """Carry out one request."""
+        if request == "sizes":
+            return self.env.get_env_info()
+        return self.reset() | {"versions": self.versions} if request is None else self.step(request)
 
     def reset(self) -> dict[str, Any]:
         """Start an episode, and give its first frame."""
@@ -94,8 +100,7 @@ def serve(connection: Connection, arguments: dict[str, Any]) -> None:
     try:
         while (request := requests.get()) is not EOFError:
             game = game or Game(**arguments)
-            frame = game.reset() if request is None else game.step(request)
-            frame |= {"versions": game.versions} if request is None else {}
+            frame = game.answer(request)
             connection.send_bytes(json.dumps(frame, default=lambda array: array.tolist()).encode())
     except Exception as error:
         connection.send_bytes(json.dumps({"error": [type(error).__name__, str(error)]}).encode())

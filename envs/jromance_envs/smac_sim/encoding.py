@@ -69,15 +69,6 @@ def time_step(tables: Tables, before: Units, battle: Battle) -> TimeStep:
     )
 
 
-def teammates_in(tables: Tables, observations: Array) -> Array:
-    """[agents, agents], with no lanes: who is in sight, by the first entry of each ally block."""
-    agents = tables.agents
-    own_size = 1 + int(tables.shield[:agents].any()) + len(tables.map.types)
-    block_size = 4 + own_size
-    flags = observations[:, -own_size - (agents - 1) * block_size : -own_size : block_size] > 0
-    return jnp.zeros((agents, agents), bool).at[~np.eye(agents, dtype=bool)].set(flags.ravel())
-
-
 def _sides(tables: Tables, battle: Battle) -> tuple[Side, Side]:
     agents, units = tables.agents, battle.units
     bits = tables.column(lambda unit: [unit.name == name for name in tables.map.types])

@@ -19,12 +19,22 @@ from jromance_envs.smac_sim.start import start
 from jromance_envs.smac_sim.tables import Tables
 
 VERSION = "2"
+CHECKED_MAPS = ("3m", "8m", "5m_vs_6m", "2s3z", "3s5z", "3s_vs_3z", "MMM2")
+"""Those on which docs/fidelity.md finds an error of at most 15 points."""
+UNCHECKED = "this map is not checked against StarCraft II"
 LETTERS = {"marauder": "M", "medivac": "+", "spine crawler": "#"}  # Others go by their initials.
 
 
 @dataclass(frozen=True)
 class SmacSim:
     map: Map
+    former_versions = ("1",)
+
+    @property
+    def caveat(self) -> str | None:
+        """What every result must say, unless the real game vouches for this map."""
+        checked = (MAPS[name].lasting(self.map.max_steps) for name in CHECKED_MAPS)
+        return None if self.map in checked else UNCHECKED
 
     @functools.cached_property
     def tables(self) -> Tables:
@@ -96,5 +106,7 @@ def custom_map(
     battle_map = Map(army(allies), army(enemies), max_steps=150)
     battle_map = as_in_smac(battle_map) if like_smac else battle_map
     if open_ground is not None:
-        battle_map = replace(battle_map, walkable_y=OPEN_GROUND if open_ground else BAND)
+        ground, own = OPEN_GROUND if open_ground else BAND, battle_map
+        battle_map = Map(own.allies, own.enemies, own.max_steps, ground)
+        battle_map = replace(battle_map, enemy_bits_reversed=own.enemy_bits_reversed)
     return SmacSim(battle_map.lasting(max_steps))
