@@ -39,6 +39,7 @@ class Episode(NamedTuple):
     won: bool | None
     moments: Moment
     """With time first."""
+    caveat: str = ""
 
 
 class Ground(NamedTuple):
@@ -202,6 +203,7 @@ def _draw_words(pen: Pen, episode: Episode, time: int, height: int) -> None:
         (WIDTH - MARGIN, 14), f"{state}, return {moments.reward[:time].sum():.1f}", 12, anchor="rm"
     )
     pen.text((MARGIN, 33), _shortened(episode.caption, 66), 12, "#555555")
+    pen.text((2 * MARGIN, HEADER + 12), _shortened(episode.caveat, 66), 12, OTHER)
     y, x = height - FOOTER / 2, MARGIN + 6.0
     limit = "" if episode.budget is None else f" of {episode.budget}"
     keys: list[tuple[str, dict[str, str]]] = [

@@ -11,6 +11,7 @@ from jromance.analysis.curves import SEARCHES, TESTS, draw_search
 from jromance.analysis.maps import attacker_map, pool_map
 from jromance.analysis.plots import band, score
 from jromance.analysis.study import Study
+from jromance.analysis.terminal import game_title
 from jromance.analysis.worst import LIMITS, along, effort_curves, limit_text
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ PAGE = "index.html"
 SEED_COLUMNS = (
     *("method", "attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return"),
     *("max_spent", "max_forced", "max_norm", "max_attacked_steps", "search_steps", "converged"),
-    *("steps", "run", "threat", "norm", "victims", "effort", "suite"),
+    *("steps", "run", "threat", "norm", "victims", "effort", "suite", "env_version", "caveat"),
 )
 
 
@@ -52,6 +52,8 @@ def report_files(
         )
         for study in studies
     ]
+    cells = markup.cells_frame(table for one in sections for table in one.tables)
+    caveats = {study.env: study.caveat for study in studies}
     files: dict[str, str | bytes] = {
         PAGE: _page(
             sections=sections, runs=runs, cautions=cautions, asides=asides, colours=colours
@@ -60,9 +62,7 @@ def report_files(
         "tables.tex": "\n".join(
             markup.latex(table, one.cautions) for one in sections for table in one.tables
         ),
-        "tables.csv": markup.csv(
-            markup.cells_frame(table for one in sections for table in one.tables)
-        ),
+        "tables.csv": markup.csv(cells.assign(caveat=cells.env.map(caveats))),
         "seeds.csv": _rows(
             studies,
             lambda study: pd.concat([study.results, study.sweep]).reindex(columns=SEED_COLUMNS),

@@ -15,7 +15,7 @@ from jromance.settings.values import OPTIONS, fields
 from jromance.utils.errors import InputError, nearest
 from jromance.utils.types import Values
 
-TEAM_HELP = "A run folder, a PyMARL folder that holds agent.th, or a policy's package.module:name."
+TEAM_HELP = "A run folder, another project's checkpoint, or a policy's package.module:name."
 ATTACK_HELP = (
     "none, random, planner, planner-any, wolfpack, traitor, learned-traitor, obs-mode1, obs-mode2, "
     "obs-mode3, pgd, planner-obs, disabled, weakened, package.module:name, "

@@ -38,7 +38,7 @@ def evaluate(
 ) -> Rows:
     """A row per attack and seed, from exactly `episodes` episodes each.
 
-    `team` is a run, a PyMARL checkpoint or a policy. An attack is the name of a fixed one, a run
+    `team` is a run, a foreign checkpoint or a policy. An attack is the name of a fixed one, a run
     or audit whose attackers are played, the ROMANCE authors' attacker files, or an `Attack`; a
     dictionary names them. `defense` puts the team behind its own defense, or the one in that
     folder. `out` keeps the rows in a folder, for `report`. `given` may set `episodes` and `effort`;

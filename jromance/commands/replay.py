@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jromance.analysis.clips import Episode, Moment, draw_clip, is_own_clip
+from jromance.analysis.terminal import game_title
 from jromance.evaluation.evaluator import PLANNER_EPISODES, Evaluator, Opponent
 from jromance.evaluation.preparation import prepare
+from jromance.evaluation.recorder import game_facts
 from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
 from jromance.networks.policy import NO_ACTION
@@ -62,6 +64,8 @@ def replay(
     # Episodes are drawn from a seed's number, so all teams borrow the first one's.
     seed = first.seeds[0] if settings.seed is None else settings.seed
 
+    facts = game_facts(first.env)
+
     def film(side: LoadedTeam, name: str, opponent: Opponent) -> Episode:
         row = [side.seeds.index(seed) if seed in side.seeds else 0]
         team, evaluator = take_rows(side.params, row), Evaluator(side.env, side.team.policy, [seed])
@@ -77,10 +81,11 @@ def replay(
         moments = join_rows([take_rows(steps, np.s_[:length]), take_rows(ends, [length - 1])])
         return Episode(
             team=side.subject.name,
-            caption=f"{game_title(first.env_name, game_facts(first.env))}, attack: {name}",
+            caption=f"{game_title(first.env_name, facts | {'caveat': None})}, attack: {name}",
             budget=limits.budget if opponent.attack.uses_budget else None,
             won=bool(scores.won[0, 0]) if side.env.spec.can_win else None,
             moments=moments,
+            caveat=facts.get("caveat", ""),
         )
 
     episodes = [

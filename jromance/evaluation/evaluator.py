@@ -1,6 +1,5 @@
 """Playing exactly N whole episodes for each seed."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,6 @@ from jromance.networks.policy import Policy
 from jromance.rollout import Ball, Rollout, RolloutParams, RolloutState
 from jromance.utils.cores import usable_cores
 from jromance.utils.devices import Spread, join_rows, over_rows, take_rows
-from jromance.utils.fingerprint import is_built_in
 from jromance.utils.keys import seed_keys
 from jromance.utils.programs import Program
 from jromance.utils.sharing import seed_by_seed
@@ -189,6 +187,11 @@ class Evaluator:
             program, inputs, _ = self._batches(team, opponent, limits, first[0], first, "", None)
             program.begin(*inputs(0))
 
+    @property
+    def _computes_on_cpu(self) -> bool:
+        """A hosted game's time goes elsewhere."""
+        return self.spread.devices[0].platform == "cpu" and not isinstance(self.env, HostedEnv)
+
     def _batches(
         self,
         team: Params,
@@ -201,8 +204,7 @@ class Evaluator:
     ) -> tuple[Program, Callable[[int], tuple[Any, ...]], range]:
         """The program, its inputs from a given episode on, and each batch's first episode."""
         attack, spread, is_hosted = opponent.attack, self.spread, isinstance(self.env, HostedEnv)
-        is_cpu = spread.devices[0].platform == "cpu"
-        size = attack.episodes_at_once if is_cpu and not is_hosted else BATCH
+        size = attack.episodes_at_once if self._computes_on_cpu else BATCH
         size = min(size, BRIEF_BATCH) if spread.is_brief and not is_hosted else size
         params = jax.device_get(opponent.attacker_set.params) if opponent.attacker_set else None
         rows = np.arange(len(self.seeds))[:, None]
@@ -222,10 +224,7 @@ class Evaluator:
         ball = Ball.of(limits) if attack.uses_radius else Ball()
         if (name := (id(attack), camera, ball)) not in self.programs:
             batch = functools.partial(_batch, Rollout(self.env, self.policy, attack, ball), camera)
-            # Under vmap, each of a planner's searches would last as long as any seed's.
-            in_turn = is_cpu and spread.rows_each > 1 and is_built_in(batch)
-            program = dataclasses.replace(spread, in_turn=in_turn).jit(batch, (0, 0, 0, 0, None))
-            self.programs[name] = attack, program
+            self.programs[name] = attack, spread.jit(batch, (0, 0, 0, 0, None))
         return self.programs[name][1], inputs, range(0, len(numbers), size)
 
     def _play(self, program: Program, inputs: Callable[[int], Any], firsts: range) -> Scores:
@@ -236,8 +235,7 @@ class Evaluator:
             return spread.fetch(run_in(self.env, functools.partial(program, *inputs(first))))
 
         # One batch hardly uses a second core, so those that the seeds leave idle take others.
-        is_free = spread.devices[0].platform == "cpu" and not isinstance(self.env, HostedEnv)
-        threads = usable_cores() // len(spread.devices) if is_free else 1
+        threads = usable_cores() // len(spread.devices) if self._computes_on_cpu else 1
         if threads > 1:
             pool = ThreadPoolExecutor(threads)
             try:
@@ -252,6 +250,7 @@ class Evaluator:
 def _batch(rollout: Rollout, camera: Camera | None, *inputs: Any) -> Scores:
     episode = functools.partial(_episode, rollout, camera)
     episodes = over_rows(episode, (None, None, 0, None, 0), len(inputs[-1]))
+    # Under vmap, each of a planner's searches would last as long as any seed's.
     return seed_by_seed(lambda: episodes(*inputs))
 
 

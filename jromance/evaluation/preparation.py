@@ -21,8 +21,7 @@ from jromance.methods.teaching import teach, traitor
 from jromance.methods.wall import SURVEYS_TO_FIT, Wall
 from jromance.networks.policy import innermost_params
 from jromance.rollout import Ball, Rollout, RolloutParams
-from jromance.utils import fingerprint
-from jromance.utils.devices import Spread
+from jromance.utils.devices import Spread, is_worth_sharing
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Params
 from jromance_envs.catalog import is_built_in
@@ -124,11 +123,10 @@ def _fitted(
     env, seeds, is_brief = evaluator.env, evaluator.seeds, evaluator.spread.is_brief
     ball = Ball.of(limits) if attack.uses_radius else Ball()
     fit = functools.partial(_fit, Rollout(env, evaluator.policy, attack, ball))
-    may_share = not is_brief and fingerprint.is_built_in(fit)
-    spread = Spread.over_devices(len(seeds), env, may_share, is_brief)
-    _, program = evaluator.programs.setdefault(
-        (id(attack), "fit", ball), (attack, spread.jit(fit, (0, 0, 0, None, None, None)))
-    )
+    spread = Spread.over_devices(len(seeds), env, is_worth_sharing(fit, is_brief), is_brief)
+    if (name := (id(attack), "fit", ball)) not in evaluator.programs:
+        evaluator.programs[name] = attack, spread.jit(fit, (0, 0, 0, None, None, None))
+    program = evaluator.programs[name][1]
     seen = np.zeros(len(seeds)) if is_built_in(env) else evaluator.largest_returns(team)
     keys = seed_keys(seeds, "wolfpack" if isinstance(attack, Wolfpack) else "traitor")
     inputs = spread.place((team, keys, usable_scale(env.spec.return_scale, seen)))

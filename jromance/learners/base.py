@@ -74,9 +74,9 @@ class Learner:
 
     @property
     def policy(self) -> Agents:
-        """How the team plays in tests: greedily."""
-        setup = self.setup
-        return Agents(setup.spec, setup.network, setup.settings.team.last_action)
+        """How the team plays in tests: greedily, unless it has a temperature."""
+        setup, team = self.setup, self.setup.settings.team
+        return Agents(setup.spec, setup.network, team.last_action, team.temperature)
 
     @property
     def behaviour_policy(self) -> Policy:

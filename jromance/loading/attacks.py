@@ -16,7 +16,7 @@ from jromance.evaluation.evaluator import Opponent
 from jromance.loading import user_code
 from jromance.loading.contracts import check_attack, is_built_in
 from jromance.loading.environments import MadeEnv
-from jromance.loading.imported import imported_opponent, is_pymarl
+from jromance.loading.imported import imported_opponent, is_foreign
 from jromance.loading.saved import Saved
 from jromance.methods.teaching import untrained_traitor
 from jromance.networks.team import Team
@@ -119,7 +119,7 @@ class AttackFinder:
                 f"the attack {attack!r} is not a path to attackers, package.module:name, or one "
                 f"of {', '.join(NAMES)}; did you mean {nearest(attack, NAMES)!r}?"
             )
-        if is_pymarl(path):
+        if is_foreign(path):
             return [imported_opponent(path, self.env)]
         saved = Saved.load(path)
         if not saved.kinds:

@@ -57,7 +57,7 @@ class LoadedDefense(NamedTuple):
 
 def load_defense(one: LoadedTeam, where: PathLike | bool) -> LoadedDefense:
     """The team behind the defense in the folder `where`; True means its own."""
-    folder = one.source.path / FOLDER if isinstance(where, bool) else user_path(where)
+    folder = one.source.home / FOLDER if isinstance(where, bool) else user_path(where)
     if not (folder / RECORD).is_file():
         is_begun = (folder / BEGUN).exists()
         what = "is unfinished; repeat" if is_begun else "holds no defense; fit one with"

@@ -34,6 +34,11 @@ class ExternalTeam:
         """What names it in messages."""
         raise NotImplementedError
 
+    @property
+    def home(self) -> Path:
+        """Where what is made for it goes by default."""
+        return self.path
+
     def limits(self, env_name: str) -> Limits:
         """The game's usual limits, since it has none of its own."""
         return usual_limits(env_name)

@@ -39,7 +39,7 @@ def check_network(learner: Learner) -> None:
     def trace() -> None:
         params, state = learner.policy.init_params(_key()), network.initial_state()
         _require_weights(params, "network")
-        inputs = jnp.zeros(spec.observation_size + spec.num_actions + spec.num_agents)
+        inputs = learner.policy.blank_inputs()
         after, outputs = _pair(
             network.step(params, state, inputs), "network", "step", "(state, outputs)"
         )

@@ -110,6 +110,12 @@ class Saved:
         """The run's folder."""
         return self.folder.path
 
+    home = path
+
+    def values_in(self, env: Env) -> Values:
+        """The run's settings, which depend on no game."""
+        return self.values
+
     @property
     def values(self) -> Values:
         """The run's settings, by dotted name."""

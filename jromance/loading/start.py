@@ -1,10 +1,11 @@
 """The team that `--init` starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import jax
 import numpy as np
 
+from jromance.loading.environments import MadeEnv
 from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
 from jromance.settings.schema import TrainSettings
@@ -17,7 +18,8 @@ from jromance.utils.types import Params, Values
 
 NETWORK_SETTINGS = (
     *("learner", "team.hidden_size", "team.mixer_size"),
-    *("team.hypernet_size", "team.qplex_heads", "team.critic_size", "network"),
+    *("team.hypernet_size", "team.qplex_heads", "team.qplex_hidden_size"),
+    *("team.critic_size", "network"),
 )
 
 
@@ -28,6 +30,10 @@ class Start:
     digest: str | None
     params: Params = None
     """Its weights, once the game is known."""
+    values: Values = field(default_factory=dict)
+    """Its settings, likewise."""
+    lineage: Values = field(default_factory=dict)
+    """How it was hardened or regularized, which keeps its heirs apart in a report."""
 
     @classmethod
     def load(cls, init: PathLike, out: PathLike | None) -> "Start":
@@ -44,28 +50,27 @@ class Start:
         saved = load_team(init)
         return cls(saved, saved.steps, saved.team_digest)
 
+    def in_game(self, made: MadeEnv) -> "Start":
+        """The same, with its weights, its settings and its lineage."""
+        saved, env = self.saved, made.env
+        lineage = _lineage(saved, made) if isinstance(saved, Saved) else {}
+        return replace(
+            self, params=saved.team(env)[1], values=saved.values_in(env), lineage=lineage
+        )
+
     def inherited(self, given: Values) -> Values:
-        """The settings that it brings: its networks and its seeds."""
-        names = {*NETWORK_SETTINGS, "team.last_action", "first_seed"}
+        """The settings that it brings: its networks, its way of playing and its seeds."""
+        names = {*NETWORK_SETTINGS, "team.last_action", "team.temperature", "first_seed"}
         if "first_seed" not in given:
             names.add("seeds")
         options = ("network_options.", "learner_options.")
-        return {
+        # Logits would make poor Q-values.
+        is_policy = isinstance(self.saved, Imported) and self.saved.checkpoint.is_policy
+        return ({"learner": "mappo"} if is_policy else {}) | {
             name: value
-            for name, value in self.saved.values.items()
+            for name, value in self.values.items()
             if name in names or name.startswith(options)
         }
-
-    @property
-    def lineage(self) -> Values:
-        """How its team was hardened or regularized, which keeps its heirs apart in a report."""
-        if not isinstance(self.saved, Saved):
-            return {}
-        values, earlier = self.saved.values, self.saved.folder.manifest.lineage
-        names = ("method", "attack") * bool(values["harden.steps"])
-        names += ("regularizer", "regularizer_weight") * (values["regularizer"] != "none")
-        own = earlier | {name: values[name] for name in names if name in values}
-        return {LINEAGE + name: value for name, value in own.items()}
 
     def extra_steps(self, seeds: list[int]) -> dict[int, int]:
         """Those behind each seed's team, as far as they were counted."""
@@ -74,8 +79,7 @@ class Start:
 
     def require_networks(self, settings: TrainSettings) -> None:
         """Refuse settings whose networks these weights do not fit."""
-        saved, wanted = self.saved.values, flatten(settings.model_dump())
-        saved = {"network": "gru"} | saved  # As a PyMARL checkpoint's is.
+        saved, wanted = {"network": "gru"} | self.values, flatten(settings.model_dump())
         for name in (
             *NETWORK_SETTINGS,
             *(one for one in wanted if one.startswith("network_options.")),
@@ -98,3 +102,13 @@ class Start:
                 f"{min(set(seeds) - set(saved))} has no team to start from"
             )
         return jax.tree.map(lambda leaf: leaf[rows], self.params)
+
+
+def _lineage(saved: Saved, made: MadeEnv) -> Values:
+    values, manifest = saved.values, saved.folder.manifest
+    names = ("method", "attack") * bool(values["harden.steps"])
+    names += ("regularizer", "regularizer_weight") * (values["regularizer"] != "none")
+    own = manifest.lineage | {name: values[name] for name in names if name in values}
+    if made.game.succeeds(manifest.game):
+        own["version"] = manifest.game.version
+    return {LINEAGE + name: value for name, value in own.items()}

@@ -173,6 +173,7 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
             is_undercounted=extra.isna()
             & method_spec(subject.settings.get("method", "")).plays_extra_steps,
             is_audit=kind == "audit",
+            env_version=source.folder.manifest.game.version,
             caveat=source.caveat,
         )
     return frames

@@ -1,4 +1,4 @@
-"""A finished team, ready to play: a run, a PyMARL checkpoint or a user's policy."""
+"""A finished team, ready to play: a run, another project's checkpoint or a user's policy."""
 
 import dataclasses
 import functools
@@ -43,7 +43,7 @@ class LoadedTeam:
 
     @classmethod
     def load(cls, team: TeamLike, given: Values) -> "LoadedTeam":
-        """Load a run, a PyMARL checkpoint or a policy, into its game or the one in `given`."""
+        """Load a run, a foreign checkpoint or a policy, into its game or the one in `given`."""
         is_path = isinstance(team, os.PathLike) or (
             isinstance(team, str) and not is_import_name(team)
         )
@@ -76,13 +76,11 @@ class LoadedTeam:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of what plays. The same weights make another team if their inputs differ."""
+        """Of what plays. The same weights make another team if they are fed or read otherwise."""
         if isinstance(self.source, OwnPolicy):
             return code_digest(self.team.policy)
-        weights = self.source.team_digest
-        return (
-            hashlib.sha256(f"{weights}{self._told}".encode()).hexdigest() if self._told else weights
-        )
+        weights, manner = self.source.team_digest, f"{self._told or ''}{self._temperature or ''}"
+        return hashlib.sha256(f"{weights}{manner}".encode()).hexdigest() if manner else weights
 
     @property
     def subject(self) -> Subject:
@@ -143,7 +141,12 @@ class LoadedTeam:
             raise InputError(
                 f"{self.source.path} is unfinished, so its team will change; give --out"
             )
-        return self.source.path / name
+        return self.source.home / name
+
+    @property
+    def _temperature(self) -> float:
+        """That of a checkpoint, whose files of weights do not say it."""
+        return self.team.policy.temperature if isinstance(self.source, Imported) else 0.0  # type: ignore[attr-defined]
 
     @property
     def _told(self) -> str | None:

@@ -161,7 +161,7 @@ class Wall(Method):
         # The first loss comes before it has seen these games.
         return state, {"attacker_loss": losses[0], "extra_steps": steps}
 
-    def fit(self, team: Params, key: Array, surveys: Array | int = SURVEYS_TO_FIT) -> AttackerSet:
+    def fit(self, team: Params, key: Array, surveys: Array) -> AttackerSet:
         """A Wolfpack attacker made for a frozen team."""
         init_key, key = jax.random.split(key)
 

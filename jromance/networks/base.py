@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.networks.policy import View
 from jromance.utils.types import Memory, Params
+from jromance_envs import EnvSpec
 
 
 class Network:
@@ -13,6 +15,13 @@ class Network:
     The inputs are one vector: the observation, then the last action and the agent's number, both
     one-hot. A constructor may take the game's `spec`, the team's `settings`, and options.
     """
+
+    def team_inputs(self, spec: EnvSpec, view: View, last_actions: Array) -> Array:
+        """Every agent's inputs, [..., agents, size]. Few networks override this."""
+        agents = spec.num_agents
+        identities = jnp.broadcast_to(jnp.eye(agents), (*last_actions.shape, agents))
+        last = jax.nn.one_hot(last_actions, spec.num_actions)
+        return jnp.concatenate([view.observations, last, identities], axis=-1)
 
     def init_params(self, key: Array, inputs: Array) -> Params:
         """New weights, for inputs of this shape."""

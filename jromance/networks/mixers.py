@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.networks.layers import dense
+from jromance.networks.layers import dense, uniform
 from jromance.networks.policy import values_of
 from jromance.settings.stages import TeamSettings
 
@@ -82,10 +82,21 @@ class Qplex(Mixer):
 
     def _importance(self, inputs: MixerInput) -> Array:
         *batch, agents, actions = inputs.values.shape
-        heads = self.settings.qplex_heads
         joint_action = jax.nn.one_hot(inputs.actions, actions).reshape(*batch, -1)
         with_actions = inputs._replace(state=jnp.concatenate([inputs.state, joint_action], -1))
-        keys = jnp.abs(self.read(inputs, heads, "keys")) + 1e-10
-        gates = nn.sigmoid(self.read(inputs, heads * agents, "agent_gates"))
-        gates *= nn.sigmoid(self.read(with_actions, heads * agents, "action_gates"))
-        return (keys[..., None] * gates.reshape(*batch, heads, agents)).sum(-2)
+        keys = jnp.abs(self._by_head(inputs, 1, "keys")) + 1e-10
+        gates = nn.sigmoid(self._by_head(inputs, agents, "agent_gates"))
+        gates *= nn.sigmoid(self._by_head(with_actions, agents, "action_gates"))
+        return (keys * gates).sum(-2)
+
+    def _by_head(self, inputs: MixerInput, size: int, name: str) -> Array:
+        """[..., heads, size], from a network for each head."""
+        heads, hidden_size = self.settings.qplex_heads, self.settings.qplex_hidden_size
+        by_head = (*inputs.state.shape[:-1], heads, -1)
+        if not hidden_size:
+            return self.read(inputs, heads * size, name).reshape(by_head)
+        hidden = nn.relu(self.read(inputs, heads * hidden_size, f"{name}_hidden")).reshape(by_head)
+        kernel = self.param(f"{name}_kernel", uniform(hidden_size), (hidden_size, heads * size))
+        bias = self.param(f"{name}_bias", uniform(hidden_size), (heads * size,))
+        outputs = jnp.einsum("...hi,iho->...ho", hidden, kernel.reshape(-1, heads, size))
+        return outputs + jnp.broadcast_to(bias.reshape(heads, size), outputs.shape)

@@ -101,8 +101,7 @@ class Sampling(Wrapper):
         """The inner policy's preferences, with actions that are drawn from them."""
         policy_key, noise_key = draws.split(key)
         memory, decision = self.policy.act(params[0], memory, view, policy_key)
-        uniform = draws.uniform(noise_key, view.action_mask.shape).clip(min=1e-37)
-        drawn = best_actions(decision.values - jnp.log(-jnp.log(uniform)), view.action_mask)
+        drawn = drawn_actions(decision.values, view.action_mask, noise_key)
         return memory, decision._replace(actions=drawn)
 
 
@@ -116,6 +115,12 @@ def best_actions(preferences: Array, action_mask: Array) -> Array:
     # Clipping keeps an available action of preference -inf ahead of the masked ones.
     lowest = jnp.finfo(preferences.dtype).min
     return jnp.argmax(jnp.where(action_mask, preferences.clip(min=lowest), -jnp.inf), axis=-1)
+
+
+def drawn_actions(preferences: Array, action_mask: Array, key: Array) -> Array:
+    """Draws from the softmax over the available actions, by the Gumbel trick."""
+    uniform = draws.uniform(key, action_mask.shape).clip(min=1e-37)
+    return best_actions(preferences - jnp.log(-jnp.log(uniform)), action_mask)
 
 
 def values_of(preferences: Array, actions: Array) -> Array:

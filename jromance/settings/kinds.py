@@ -43,6 +43,7 @@ Budget = Annotated[Count, Field(ge=0, le=10**6)]
 Radius = Annotated[Number, Field(ge=0, le=10**6)]
 Episodes = Annotated[Count, Field(ge=1, le=10**7)]
 Optimizer = Annotated[Literal["adam", "rmsprop"], ANY_CASE]
+Project = Literal["pymarl", "pymarl2", "epymarl"]
 Kind = Literal["actions", "observations"]
 Options = dict[str, Annotated[bool | int | float | str, BeforeValidator(_as_plain)]]
 """The arguments of an environment's constructor, or of another part's."""

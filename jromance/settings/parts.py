@@ -92,7 +92,8 @@ METHODS = {
     "fixed": MethodSpec("jromance.methods.fixed:fixed", ("attacker", "archive", *FOR_OBSERVATIONS)),
 }
 
-_MIXER = ("team.qplex_heads", "team.mixer_size", "team.hypernet_size")
+_QPLEX = ("team.qplex_heads", "team.qplex_hidden_size")
+_MIXER = (*_QPLEX, "team.mixer_size", "team.hypernet_size")
 _PPO = ("ppo", "team.critic_size")
 _REPLAY = (
     *in_both_stages(updates=0, batch_windows=0, replay_windows=0, target_rate=0, target_every=0),
@@ -106,14 +107,17 @@ _PPO_DEFAULTS = {
 _BUDGET = "harden.mixer_sees_budget"
 
 LEARNERS = {
-    "qmix": LearnerSpec("jromance.learners.q_learning:QmixLearner", ("team.qplex_heads", *_PPO)),
+    "qmix": LearnerSpec("jromance.learners.q_learning:QmixLearner", (*_QPLEX, *_PPO)),
     "vdn": LearnerSpec("jromance.learners.q_learning:VdnLearner", (*_MIXER, _BUDGET, *_PPO)),
     "qplex": LearnerSpec("jromance.learners.q_learning:QplexLearner", ("team.mixer_size", *_PPO)),
     "iql": LearnerSpec("jromance.learners.q_learning:IqlLearner", (*_MIXER, _BUDGET, *_PPO)),
     "mappo": LearnerSpec("jromance.learners.ppo:Mappo", (*_MIXER, *_REPLAY), _PPO_DEFAULTS),
     "ippo": LearnerSpec("jromance.learners.ppo:Ippo", (*_MIXER, _BUDGET, *_REPLAY), _PPO_DEFAULTS),
 }
-NETWORKS = {"gru": "jromance.networks.gru:GruNetwork"}
+NETWORKS = {
+    "gru": "jromance.networks.gru:GruNetwork",
+    "imported": "jromance.networks.imported:ImportedNetwork",
+}
 BUILT_IN: dict[str, Collection[str]] = {
     "network": NETWORKS,
     "regularizer": ("none",),

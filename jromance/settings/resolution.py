@@ -23,7 +23,15 @@ from jromance.utils.types import Setting, Values
 RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
-KEPT_AS_SAVED = (*PARTS, "env", "seeds", "first_seed", "team.last_action", "kind")
+KEPT_AS_SAVED = (
+    *PARTS,
+    "env",
+    "seeds",
+    "first_seed",
+    "team.last_action",
+    "team.temperature",
+    "kind",
+)
 # Other settings' defaults depend on these.
 CHOICES = (
     "env",
@@ -57,6 +65,8 @@ MAY_BE_ABSENT |= {
     "in_simulator",
     "log.planner_episodes",
     "hardware",
+    "team.qplex_hidden_size",
+    "team.temperature",
 }
 UNUSED_BY_METHOD = {name: spec.unused for name, spec in METHODS.items()}
 UNUSED_BY_LEARNER = {name: spec.unused for name, spec in LEARNERS.items()}
@@ -202,7 +212,8 @@ def _why_unused(settings: RunSettings, name: str) -> str | None:
     if name == "attack" and settings.method in METHODS.keys() - {"fixed"}:
         return f"with method {settings.method}; remove it, or choose fixed"
     part = "regularizer" if name == "regularizer_weight" else section.removesuffix("_options")
-    if part != name and part in PARTS and (choice := getattr(settings, part)) in BUILT_IN[part]:
+    choice = getattr(settings, part) if part != name and part in PARTS else None
+    if choice in BUILT_IN.get(part, ()) and choice != "imported":  # That one has options.
         return f"with {part} {choice}"
     if section == "pretrain" and settings.init is not None:
         return (

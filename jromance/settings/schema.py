@@ -22,6 +22,7 @@ from jromance.settings.kinds import (
     Number,
     Options,
     Pace,
+    Project,
     Radius,
     Rate,
     Section,
@@ -131,7 +132,7 @@ class TrainSettings(RunSettings):
     first_seed: Annotated[Count, Field(ge=0, le=10**9)] = 0
     """The number of the first of them."""
     init: str | None = None
-    """A run or PyMARL checkpoint whose team is hardened, in place of pre-training."""
+    """A run, or another project's checkpoint, whose team is hardened, in place of pre-training."""
     team: TeamSettings = TeamSettings()
     ppo: PpoSettings = PpoSettings()
     pretrain: PretrainSettings = PretrainSettings()
@@ -201,6 +202,13 @@ class EnvSettings(Section):
     """The environment's own settings."""
     last_action: LastAction | None = None
     """What an agent is told it did after an attack, if not as in the team's training."""
+
+
+class ExportSettings(EnvSettings):
+    """Write a team for another project."""
+
+    format: Annotated[Project, ANY_CASE] = "pymarl"
+    """The project that is to load it."""
 
 
 class AttackedSettings(EnvSettings):

@@ -31,10 +31,14 @@ class TeamSettings(Section):
     """Units in the networks that make the mixer's weights."""
     qplex_heads: Size = 2
     """Heads that weigh QPLEX's advantages."""
+    qplex_hidden_size: Annotated[Count, Field(ge=0, le=4096)] = 0
+    """Units in a hidden layer of each of those heads, or 0 for none."""
     critic_size: Size = 128
     """Units in each of the two layers of PPO's critic."""
     last_action: LastAction = "executed"
     """What an agent is told it did after an attack."""
+    temperature: Annotated[Number, Field(ge=0, le=10**6)] = 0.0
+    """Above 0, agents in tests draw their actions from the softmax of their outputs over this."""
 
 
 class PpoSettings(Section):

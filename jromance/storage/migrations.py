@@ -27,6 +27,10 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = settings | {"attack_kind": "observations"}
     if version <= 2 and "learner" in settings:
         settings = {"network": "gru", "regularizer": "none"} | settings
+    if "learner" in settings:
+        settings = {"team.temperature": 0.0} | settings
+    if settings.get("learner") == "qplex":
+        settings = {"team.qplex_hidden_size": 0} | settings
     if "harden.steps" in settings:
         settings = settings | {"hardware": settings.get("hardware", "cpu")}
     if version <= 2 and "radius" in settings:

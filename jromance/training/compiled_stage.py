@@ -17,8 +17,7 @@ from jromance.methods.stage import Stage, StageState
 from jromance.settings.sweeps import SWEEPABLE
 from jromance.settings.values import flatten
 from jromance.training.plan import Plan
-from jromance.utils.devices import Spread
-from jromance.utils.fingerprint import is_built_in
+from jromance.utils.devices import Spread, is_worth_sharing
 from jromance.utils.keys import seed_keys
 from jromance.utils.types import Metrics, Params, Values
 from jromance_envs.contract import run_in
@@ -81,8 +80,7 @@ class CompiledStage:
         self._plan = max(plans, key=lambda plan: plan.settings.budget)
         self.stage, self._pure = self._plan.stages[index], PureStage(self._plan.build, index)
         seeds = [seed for plan in plans for seed in plan.seeds]
-        # A user's code keeps to one core a seed: it may print, or have a loss that does not add up.
-        self.may_share = not self._plan.is_brief and is_built_in(self._pure)
+        self.may_share = is_worth_sharing(self._pure, self._plan.is_brief)
         self.spread = spread = Spread.over_devices(
             len(seeds), self.stage.env, self.may_share and has_room, self._plan.is_brief
         )

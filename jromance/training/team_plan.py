@@ -42,8 +42,9 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
     env, settings = made.env, resolve(TrainSettings, given, inherited)
     seeds = list(range(settings.first_seed, settings.first_seed + settings.seeds))
     parts, team = users_parts(settings), make_learner(env.spec, settings, is_regularized=True)
-    if parts:
+    if "network" in parts:
         check_network(team)
+    if parts:
         check_learner(team)
     params_for = _first_params(team, start, seeds)
     both: list[Kind] = ["actions", "observations"]
@@ -101,7 +102,7 @@ def _inputs(given: Values, out: PathLike | None) -> tuple[MadeEnv, Start | None,
     made = start.saved.make_env(given) if start else make_env(given, {"env": chosen.env})
     given, inherited = given | made.values, known_to(TrainSettings, former)
     if start:
-        start = replace(start, params=start.saved.team(made.env)[1])
+        start = start.in_game(made)
         given |= {"init": as_text(os.path.realpath(user_path(given["init"])))}
         inherited |= start.inherited(given)
     parts = users_parts(validate(TrainSettings, inherited | given))
@@ -125,7 +126,7 @@ def _first_params(
         return new
     start.require_networks(team.setup.settings)
     start.for_seeds(seeds)  # Refuses a seed that has no team.
-    if "learner" in start.saved.values:
+    if "learner" in start.values:
         return start.for_seeds
     # A checkpoint may come with no mixer.
     return lambda seeds: new(seeds) | {"agent": start.for_seeds(seeds)["agent"]}

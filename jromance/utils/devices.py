@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jromance.utils.cores import has_chosen_devices, jobs_at_once, usable_cores
+from jromance.utils.fingerprint import is_all_ours
 from jromance.utils.programs import Program
 from jromance.utils.sharing import CORES, seeds_in_turn
 from jromance.utils.types import PyTree
@@ -32,8 +33,6 @@ class Spread:
     """How many of the devices hold each row, and share its work; see `sharing`."""
     is_brief: bool = False
     """Whether its programs run for so short a time that quick compiling matters more."""
-    in_turn: bool = False
-    """Whether a device's rows do their heavy work one after another; see `sharing`."""
 
     @classmethod
     def over_devices(
@@ -41,11 +40,11 @@ class Spread:
     ) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
-        may_share = may_share and jax.default_backend() == "cpu"
+        may_share = may_share and _is_cpu()
         if may_share and MOST_SHARES * rows * jobs_at_once() <= len(devices):
             return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES, is_brief)
         used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
-        return cls(rows, tuple(used), 1, is_brief, may_share and rows > len(used))
+        return cls(rows, tuple(used), 1, is_brief)
 
     @property
     def rows_each(self) -> int:
@@ -113,8 +112,10 @@ class Spread:
         self, function: Callable[..., Any], axes: tuple[int | None, ...], **options: Any
     ) -> Program:
         """`function` for every row. `axes` is vmap's: 0 for an argument with rows, else None."""
-        mapped, recipe = over_rows(function, axes, self.rows_each), (function, axes, self.in_turn)
-        mapped = seeds_in_turn()(mapped) if self.in_turn else mapped
+        # On a CPU, a device's rows do their heavy work one after another; see `sharing`.
+        in_turn = self.rows_each > 1 and _is_cpu() and is_all_ours(function)
+        mapped, recipe = over_rows(function, axes, self.rows_each), (function, axes, in_turn)
+        mapped = seeds_in_turn()(mapped) if in_turn else mapped
         if self.devices[1:]:
             # Left to itself, the compiler would make devices wait for each other in every loop.
             specs = tuple(PartitionSpec() if axis is None else ROWS for axis in axes)
@@ -124,6 +125,15 @@ class Spread:
             options["in_shardings"] = tuple(NamedSharding(self.mesh, spec) for spec in specs)
             options["out_shardings"] = NamedSharding(self.mesh, ROWS)
         return Program(mapped, recipe, **{"haste": int(self.is_brief)} | options)
+
+
+def is_worth_sharing(work: Any, is_brief: bool) -> bool:
+    """A user's code keeps to one core a seed: it may print, or have a loss that does not add up."""
+    return not is_brief and is_all_ours(work)
+
+
+def _is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def use_every_core_if_not_begun() -> None:

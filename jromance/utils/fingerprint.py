@@ -30,7 +30,7 @@ TRACED = (
 CALLED = ("flax.linen", "jax.lax", "jax.nn", "jax.numpy", "jax.random", "optax")
 
 
-def is_built_in(recipe: Any) -> bool:
+def is_all_ours(recipe: Any) -> bool:
     """Whether it holds no user's code and no live game."""
     return _described(recipe) is not None
 
@@ -38,7 +38,7 @@ def is_built_in(recipe: Any) -> bool:
 def fingerprint(recipe: Any) -> str | None:
     """A digest of `recipe`, our code and constants, the libraries' versions and JAX's settings.
 
-    There is none unless it `is_built_in`, nor once our code has been edited or patched.
+    There is none unless it `is_all_ours`, nor once our code has been edited or patched.
     """
     if not (described := _described(recipe)) or not _IMPORTED_SOURCE:
         return None

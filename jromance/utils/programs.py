@@ -37,6 +37,7 @@ class Program:
     def __init__(self, function: Callable[..., Any], recipe: Any, **options: Any) -> None:
         self._recipe, self._options = recipe, options
         self._jitted, self._by_shapes = jit(function, **options), dict[Any, Any]()
+        self._names: dict[Any, str | None] = {}  # A fingerprint rereads the source.
 
     def __call__(self, *inputs: PyTree) -> PyTree:
         return self.compile(*inputs)(*inputs)
@@ -69,7 +70,9 @@ class Program:
         return _kept(_compiled, name, lambda: in_background(lowered.compile))
 
     def _trace(self, inputs: PyTree) -> export.Exported | None:
-        if not (name := fingerprint((self._recipe, repr((self._options, _signature(inputs)))))):
+        if (shapes := _signature(inputs)) not in self._names:
+            self._names[shapes] = fingerprint((self._recipe, repr((self._options, shapes))))
+        if not (name := self._names[shapes]):
             return None
         path = (folder := cache_folder()) and folder / "traces" / name
         return _kept(_traces, name, lambda: _read(path) or self._write(path, inputs))

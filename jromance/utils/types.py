@@ -15,7 +15,7 @@ State: TypeAlias = PyTree
 UserCode: TypeAlias = Any
 """A user's class, an instance, or the name of either as `package.module:name`."""
 TeamLike: TypeAlias = Any
-"""The path of a run or of a PyMARL checkpoint, a `Run`, or a user's policy."""
+"""The path of a run or of another project's checkpoint, a `Run`, or a user's policy."""
 Setting: TypeAlias = Any
 """One setting's value as a user gives it, or a dictionary for a section."""
 Metrics: TypeAlias = dict[str, Any]

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance.utils.devices import take_rows
 from jromance.utils.types import PyTree
 
 
@@ -26,7 +27,7 @@ class Archive(NamedTuple):
     def select(self, key: Array, count: int, temperature: float) -> Any:
         """Draw members with replacement from softmax(quality / temperature)."""
         logits = jnp.where(self.occupied, self.quality / temperature, -jnp.inf)
-        return take(self.members, jax.random.categorical(key, logits, shape=(count,)))
+        return take_rows(self.members, jax.random.categorical(key, logits, shape=(count,)))
 
     def joined(self, candidates: PyTree) -> PyTree:
         """The slots, then the candidates: the order in which `update` takes measurements."""
@@ -62,10 +63,5 @@ class Archive(NamedTuple):
             (offered, jax.random.bernoulli(key, shape=offered.shape)),
         )
         return type(self)(
-            take(self.joined(candidates), holders), occupied, quality[holders], arrival
+            take_rows(self.joined(candidates), holders), occupied, quality[holders], arrival
         )
-
-
-def take(tree: PyTree, rows: Array) -> PyTree:
-    """These rows of every leaf."""
-    return jax.tree.map(lambda leaf: leaf[rows], tree)

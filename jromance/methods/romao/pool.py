@@ -15,12 +15,12 @@ from jromance.learners.base import Clock
 from jromance.learners.optimizer import due, due_before
 from jromance.learners.replay_buffer import ReplayBuffer, swap_leading_axes
 from jromance.methods.base import AttackerSet, Method, MethodSetup
-from jromance.methods.romance.archive import take
 from jromance.methods.romao.representation import Representation, RepresentationState
 from jromance.methods.romao.td3 import Td3, Td3State, Transitions
 from jromance.rollout import Frame, Outcomes, Windows
 from jromance.settings.attackers import ObsAttackerSettings
 from jromance.settings.stages import HardenSettings
+from jromance.utils.devices import take_rows
 from jromance.utils.types import Metrics, Params, Setting
 
 
@@ -182,12 +182,15 @@ class Romao(Method):
         """The pool, oldest first."""
         pool, places = state.pool, jnp.arange(self.settings.pool_size)
         return AttackerSet(
-            take(pool.items, (pool.cursor - pool.size + places) % len(places)), places < pool.size
+            take_rows(pool.items, (pool.cursor - pool.size + places) % len(places)),
+            places < pool.size,
         )
 
     def tested_attackers(self, state: RomaoState) -> AttackerSet:
         """The newest attacker."""
-        return AttackerSet(take(state.pool.items, state.pool.cursor[None] - 1), jnp.ones(1, bool))
+        return AttackerSet(
+            take_rows(state.pool.items, state.pool.cursor[None] - 1), jnp.ones(1, bool)
+        )
 
     def _learner(self, td3: Td3State, representation: RepresentationState | None) -> Params:
         """Its params, as one row."""

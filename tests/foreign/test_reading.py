@@ -11,7 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from jromance.storage.pymarl.reader import LEGACY_START, read_tensors
+from jromance.storage.foreign.torch_reader import LEGACY_START, read_tensors
 from jromance.utils.errors import InputError
 
 MB = 2**20
@@ -19,7 +19,7 @@ MB = 2**20
 READER = """
 import pathlib, re, resource, sys
 from jromance.utils.errors import InputError
-from jromance.storage.pymarl.reader import read_tensors
+from jromance.storage.foreign.torch_reader import read_tensors
 
 def kilobytes(field):
     return int(re.search(field + r":\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])

@@ -1,5 +1,6 @@
 """Which of PyMARL's tensors is which of our parameters. One table serves both directions."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +8,10 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jromance.storage.pymarl.reader import Tensors
+from jromance.settings.schema import TrainSettings
+from jromance.storage.foreign.torch_reader import Tensors
 from jromance.utils.errors import InputError
-from jromance.utils.types import Params, PyTree
+from jromance.utils.types import Params, PyTree, Values
 
 Layout = dict[str, list[str]]
 """From our name to theirs. Several of theirs are stacked, as QPLEX's heads are."""
@@ -40,19 +42,45 @@ AGENT = _linear(encoder="fc1", head="fc2") | {
 ATTACKER = _linear(hidden_0="fc1", hidden_1="fc2", head="fc3")
 
 
-def mixer_layout(learner: str, qplex_heads: int) -> Layout:
-    """Which of PyMARL's tensors is which parameter of that learner's mixer."""
-    if learner == "qmix":
+def mixer_layout(settings: TrainSettings, is_pymarl2: bool = False) -> Layout:
+    """Which of PyMARL's tensors is which parameter of that team's mixer."""
+    if settings.learner == "qmix" and is_pymarl2:
+        hypernets = _hypernets(first="hyper_w1", second="hyper_w2", value="hyper_b2")
+        return hypernets | _linear(first_bias="hyper_b1.0")
+    if settings.learner == "qmix":
         hypernets = _hypernets(first="hyper_w_1", second="hyper_w_final", value="V")
         return hypernets | _linear(first_bias="hyper_b_1")
-    if learner == "qplex":
-        keys, agents, actions = (
-            [f"si_weight.{kind}_extractors.{head}" for head in range(qplex_heads)]
-            for kind in ("key", "agents", "action")
-        )
-        hypernets = _hypernets(weights="hyper_w_final", offsets="V")
-        return hypernets | _linear(keys=keys, agent_gates=agents, action_gates=actions)
-    return {}
+    if settings.learner != "qplex":
+        return {}
+    layout = _hypernets(weights="hyper_w_final", offsets="V")
+    for ours, kind in (("keys", "key"), ("agent_gates", "agents"), ("action_gates", "action")):
+        heads = [f"si_weight.{kind}_extractors.{one}" for one in range(settings.team.qplex_heads)]
+        if settings.team.qplex_hidden_size:
+            layout |= _linear(**{f"{ours}_hidden": [f"{head}.0" for head in heads]})
+            for our_part, their_part in (("kernel", "weight"), ("bias", "bias")):
+                layout[f"{ours}_{our_part}"] = [f"{head}.2.{their_part}" for head in heads]
+        else:
+            layout |= _linear(**{ours: heads})
+    return layout
+
+
+def mixer_settings(mixer: Tensors) -> Values:
+    """The settings that a mixer's tensors give away."""
+    head = re.compile(r"si_weight\.key_extractors\.\d+(\.0)?\.weight")
+    heads = sum(bool(head.fullmatch(name)) for name in mixer)
+    settings = {
+        "learner": "vdn" if not mixer else "qplex" if heads else "qmix",
+        "team.mixer_size": rows_of(mixer, "hyper_b_1.weight", "hyper_b1.0.weight"),
+        "team.hypernet_size": rows_of(mixer, "hyper_w_final.0.weight", "hyper_w2.0.weight"),
+        "team.qplex_heads": heads,
+        "team.qplex_hidden_size": rows_of(mixer, "si_weight.key_extractors.0.0.weight"),
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def rows_of(tensors: Tensors, *names: str) -> int | None:
+    """Those of the first of these tensors that is there."""
+    return next((len(np.atleast_1d(tensors[name])) for name in names if name in tensors), None)
 
 
 def to_pymarl(params: Params, layout: Layout) -> Tensors:

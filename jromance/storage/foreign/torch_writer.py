@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jromance.storage.pymarl.reader import Tensors
+from jromance.storage.foreign.torch_reader import Tensors
 
 EMPTY_ORDERED_DICT = (
     pickle.GLOBAL + b"collections\nOrderedDict\n" + pickle.EMPTY_TUPLE + pickle.REDUCE

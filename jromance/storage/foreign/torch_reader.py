@@ -23,7 +23,7 @@ from jromance.utils.errors import InputError
 Tensors = dict[str, np.ndarray]
 
 MAX_BYTES, MAX_INDEX_BYTES = 2**28, 2**20
-TOO_LARGE = f"over {MAX_BYTES >> 20} MB, too large for a PyMARL network"
+TOO_LARGE = f"over {MAX_BYTES >> 20} MB, too large for a team's network"
 LONG_INDEX = f"its index is over {MAX_INDEX_BYTES >> 20} MB"
 MAX_AXES, MAX_NAME = 32, 256
 LEGACY_START = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)  # PyTorch before 1.6.

@@ -18,10 +18,10 @@ from jromance.methods.base import AttackerSet
 from jromance.networks.layers import apply
 from jromance.networks.mixers import MixerInput
 from jromance.networks.policy import View
-from jromance.storage.pymarl.checkpoints import MIXED_LEARNERS, write_team
-from jromance.storage.pymarl.layout import ATTACKER, to_pymarl
-from jromance.storage.pymarl.reader import read_tensors
-from jromance.storage.pymarl.writer import write_tensors
+from jromance.storage.foreign.pymarl_export import write_team
+from jromance.storage.foreign.pymarl_layout import ATTACKER, to_pymarl
+from jromance.storage.foreign.torch_reader import read_tensors
+from jromance.storage.foreign.torch_writer import write_tensors
 from jromance.training.team_plan import plan_training
 
 KEY, ENV = jax.random.key(0), "games:Bridge"

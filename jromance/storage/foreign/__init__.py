@@ -1,0 +1,1 @@
+"""Other projects' checkpoints, in and out, with no PyTorch."""

@@ -1,1 +1,0 @@
-"""PyMARL checkpoints, in and out, with no PyTorch."""
