@@ -18,8 +18,8 @@ from jromance_envs import make
 
 PAGE = Path(__file__).parents[1] / "docs" / "fidelity.md"
 EPISODES, BUDGET = 1024, 8
-HELD_OUT = re.compile(r".*/(td4-\d+k|plain-(400|1601|2000)k)|(rarl|rap|romance)-2")
-"""These teams' scores played no part in choosing the rules."""
+HELD_OUT = re.compile(r".*/(td4-(300|600|1000|1300)k|plain-(400|1601|2000)k)|(rarl|rap|romance)-2")
+"""The scores of these teams played no part in choosing the rules."""
 # Win % in the real game. The ROMANCE paper's vanilla QMIX teams, unattacked:
 PAPER_CLEAN = {"3m": 98, "8m": 98, "2s3z": 93, "3s_vs_3z": 98, "MMM": 96, "1c3s5z": 89}
 # Its authors' logs on 2s3z, 100 episodes for each of their attackers 0 to 3:

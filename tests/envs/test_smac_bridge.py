@@ -18,11 +18,13 @@ import pytest
 
 from jromance.api import InputError, audit, defend, evaluate, train
 from jromance.attacks.base import Attack
+from jromance.commands.audit import plan_audit
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.networks.policy import Decision, best_actions
 from jromance.rollout import Rollout, RolloutParams
 from jromance.storage.folder import open_folder
 from jromance_envs import EnvError, check_env, make, running
+from jromance_envs.smac.layout import own_size
 
 STAND_IN = Path(__file__).parents[1] / "stand_in"
 KEY = jax.random.key(0)
@@ -205,6 +207,35 @@ def test_a_faulty_set_up_gets_the_steps_to_fix_it(faults, tmp_path, monkeypatch,
     with pytest.raises(InputError, match=f"{cause}.*pip install git.*SC2PATH.*SMAC_Maps"):
         train(env=env, method="vanilla", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        *(("corridor", 2), ("6h_vs_8z", 1), ("so_many_baneling", 2), ("bane_vs_bane", 3)),
+        *(("2c_vs_64zg", 2), ("2m_vs_1z", 1), ("2s_vs_1sc", 2), ("MMM2", 4), ("3s5z", 4)),
+    ],
+)
+def test_an_agents_own_entries_are_found_from_a_maps_sizes(name, own):
+    assert own_size(make(f"SMAC/{name.lower()}").spec) == own
+
+
+def test_the_real_games_version_does_not_follow_the_simulators():
+    env = make("smac/3m")
+    assert (env.spec.version, env.simulator.spec.version) == ("1", "2")
+    with pytest.raises(EnvError, match="the real game has it, as smac/corridor"):
+        make("smac-sim/corridor")
+
+
+def test_a_map_that_only_the_users_smac_knows_is_played_with_no_simulator(faults, simulated):
+    env = make("smac/my_map", processes=1)
+    assert (env.spec.max_steps, env.simulator) == (77, None)
+    np.testing.assert_allclose(play(env, 1).returns, simulated.reward.sum(), rtol=1e-5)
+    plan = plan_audit(Charge(), (), {"env": "smac/my_map", "kind": "actions"})
+    assert "simulator" in plan.skipped["planner"]
+    assert (plan.settings.in_simulator, plan.settings.search.envs) == (False, 8)
+    with pytest.raises(EnvError, match="lacks it too; did you mean 'smac/corridor'"):
+        make("smac/coridor")
 
 
 def test_more_games_than_processes_are_refused():

@@ -1,4 +1,5 @@
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,10 @@ import pytest
 from jromance.utils.jit import jit
 from jromance_envs import EnvError, check_env, make
 from jromance_envs.lanes import fold
+from jromance_envs.smac.layout import teammates_in
 from jromance_envs.smac_sim import MAPS
-from jromance_envs.smac_sim.encoding import teammates_in
+from jromance_envs.smac_sim.formation import formations
+from jromance_envs.smac_sim.start import listed
 
 KEY = jax.random.key(0)
 STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(1, 7)
@@ -40,6 +43,13 @@ def play(battle, orders, steps=1):
     return battle, timestep
 
 
+def with_any_luck(battle, orders, count=64):
+    """The units after one step, for each of many keys."""
+    actions = np.array([orders.get(agent, STOP) for agent in range(7)], np.int32)
+    steps = [stepper(MIXED)(battle, actions, key)[0].units for key in jax.random.split(KEY, count)]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
+
+
 def attack(foe):
     return ATTACK + FOES[foe] - 7
 
@@ -61,6 +71,16 @@ def losses(before, after):
         ("3s_vs_5z", (3, 11, 48, 68, 250), 1000),
         ("MMM", (10, 16, 160, 290, 150), 1015),
         ("1c3s5z", (9, 15, 162, 270, 180), 1870),
+        ("3s5z", (8, 14, 128, 216, 150), 1510),
+        ("3s5z_vs_3s6z", (8, 15, 136, 230, 170), 1670),
+        ("MMM2", (10, 18, 176, 322, 180), 1205),
+        ("8m_vs_9m", (8, 15, 85, 179, 120), 695),
+        ("10m_vs_11m", (10, 17, 105, 243, 150), 805),
+        ("25m", (25, 31, 250, 950, 150), 1575),
+        ("27m_vs_30m", (27, 36, 285, 1170, 180), 1850),
+        ("3s_vs_4z", (3, 10, 42, 61, 200), 840),
+        ("2m_vs_1z", (2, 7, 16, 26, 150), 360),
+        ("2s_vs_1sc", (2, 7, 17, 27, 300), 510),
     ],
 )
 def test_sizes_and_reward_scale_are_smacs(name, sizes, divisor):
@@ -96,13 +116,106 @@ def test_observation_and_state_by_hand():
     np.testing.assert_allclose(step.state[:7], [0.5, 7 / 35, -6 / 28, -8.5 / 28, 1, 1, 0], 1e-6)
     np.testing.assert_allclose(step.state[35:41], [0.25, -2 / 28, -5.5 / 28, 1, 0, 1], 1e-6)
     assert np.argwhere(step.visible).tolist() == [[0, 2], [2, 0]]
-    np.testing.assert_array_equal(teammates_in(env.tables, step.observations), step.visible)
+    np.testing.assert_array_equal(teammates_in(env.spec, step.observations), step.visible)
 
 
 def test_three_marines_start_as_in_the_game():
     battle, _ = make("smac-sim/3m").reset(KEY)
     recorded = [[9, 9, 9.688, 22.859, 22.859, 23.548], [15.312, 16, 16, 16.002, 15.314, 16.002]]
     np.testing.assert_allclose(battle.units.positions, recorded, atol=1e-3)
+
+
+def test_larger_armies_start_as_in_the_games_replays():
+    corners = [[0.75, -0.75], [0.75, 0.75], [-0.75, 0.75]]
+    np.testing.assert_allclose(formations(MAPS["8m"].allies)[0, 5:], corners)
+    mixed = formations(MAPS["2s3z"].allies).round(2)
+    assert {tuple(zealot) for zealot in mixed[:, 2].tolist()} == {(0.94, -0.49), (0.92, -0.65)}
+    assert (mixed[:, [0, 1, 3, 4]] == [[0, 0], [0, -1.19], [0.75, 0.75], [-0.75, 0.75]]).all()
+
+
+@pytest.mark.parametrize("name", ["MMM2", "1c3s5z", "27m_vs_30m"])
+def test_no_two_units_start_on_top_of_each_other(name):
+    tables = make(f"smac-sim/{name}").tables
+    own = slice(tables.agents, None)
+    offsets = tables.enemy_offsets[..., None] - tables.enemy_offsets[:, :, None]
+    gaps = np.linalg.norm(offsets, axis=1) - tables.edges[own, own]
+    assert gaps[:, tables.collides[own, own]].min() > -0.062
+
+
+def test_the_enemys_slots_fill_from_both_ends():
+    assert listed(np.array([False, True, True, False, True])).tolist() == [1, 2, 4, 3, 0]
+    orders = {
+        tuple(listed(np.array(ends)).tolist()) for ends in itertools.product([0, 1], repeat=3)
+    }
+    assert orders == {(0, 1, 2), (2, 1, 0), (1, 2, 0), (0, 2, 1)}  # Those recorded on 3m.
+
+
+def test_only_one_of_two_marines_spends_its_shot_on_a_last_hit():
+    places = {MARINE: (10, 16), OTHER_MARINE: (10, 17), 8: (13, 16), 13: (29, 24)}
+    before = scene(places, health={8: 3}, cooldowns={8: 99})
+    after = with_any_luck(before, dict.fromkeys((MARINE, OTHER_MARINE), attack("marine")))
+    spent = after.cooldowns[:, [MARINE, OTHER_MARINE]] > 0
+    assert (spent.sum(1) == 1).all() and spent.any(0).all()
+    assert not after.health[:, 8].any()
+
+
+def test_of_two_marines_that_fire_in_one_tick_the_first_kills_the_second():
+    before = scene({MARINE: (10, 16), 8: (13, 16)}, health={MARINE: 4, 8: 4}, targets={8: MARINE})
+    alive = with_any_luck(before, {MARINE: attack("marine")}).health[:, [MARINE, 8]] > 0
+    assert (alive.sum(1) == 1).all() and alive.any(0).all()
+
+
+def test_a_shot_has_the_recorded_cooldown_and_one_at_the_steps_end_is_not_yet_released():
+    places, fire = {MARINE: (10, 16), 8: (13, 16)}, {MARINE: attack("marine")}
+    left = with_any_luck(scene(places), fire).cooldowns[:, MARINE]
+    assert 5.77 <= left.min() < 6.2 and 8.3 < left.max() <= 8.78
+    for cooldown, damage in ((6.8, 6), (7.3, 0)):
+        before = scene(places, cooldowns={MARINE: cooldown})
+        after, step = play(before, fire)
+        assert losses(before, after)[8] == damage
+        assert (step.state[2 * 10 + 1] > 0) == bool(damage)  # The marine's cooldown.
+
+
+def test_an_enemy_notices_an_agent_at_any_tick_of_a_step():
+    after = with_any_luck(scene({MARINE: (10, 16), 8: (13, 16)}), {}, 256)
+    assert (after.targets[:, 8] == MARINE).all()
+    assert set(after.shot_ages[:, 8].tolist()) == set(range(8))
+
+
+def test_an_enemy_chases_a_fleeing_medivac_past_a_nearer_agent():
+    before = scene({MEDIVAC: (8, 16), MARINE: (15, 17), 8: (18, 16)}, targets={8: MEDIVAC})
+    assert play(before, {})[0].units.targets[8] == MEDIVAC
+
+
+def test_a_medivac_keeps_its_speed_through_a_turn_and_stops_on_its_goal():
+    places = {MEDIVAC: (5, 16), MARINE: (5, 10), 13: (29, 24)}
+    first, _ = play(scene(places), {MEDIVAC: EAST})
+    second, _ = play(first, {MEDIVAC: NORTH})
+    moves = [one.units.positions[:, MEDIVAC] - np.array(places[MEDIVAC]) for one in (first, second)]
+    np.testing.assert_allclose(moves, [[0.33, 0], [0.33, 0.88]], atol=0.07)
+    last, _ = play(second, {MEDIVAC: ATTACK + MARINE}, 6)  # Rejected, so it flies on.
+    np.testing.assert_allclose(last.units.positions[:, MEDIVAC], [5.36, 18], atol=0.05)
+
+
+def test_a_spine_crawler_stands_strikes_heals_and_has_a_corner_of_ground_cut_off():
+    env = make("smac-sim/2s_vs_1sc")
+    before = scene({0: (14, 14), 1: (8.5, 22.5), 2: (14, 20)}, env, health={2: 200})
+    after = before
+    for _ in range(3):
+        after, _ = stepper(env)(after, np.int32([STOP, NORTH]), KEY)
+    np.testing.assert_allclose(losses(before, after), [30, 0, -0.2734 * 1.5], atol=1e-3)
+    np.testing.assert_array_equal(after.units.positions[:, 2], [14, 20])
+    x, y = after.units.positions[:, 1]
+    assert (x - 7) + (25 - y) == pytest.approx(4 + (0.625 - 0.0615) * 2**0.5, abs=1e-3)
+    corner = scene({0: (9.5, 22.5), 1: (7.5, 7.5), 2: (14, 20)}, env)
+    moves = jit(env.observe)(corner, corner).action_mask[:, NORTH : WEST + 1]
+    assert moves.tolist() == [[False, True, True, False], [True, False, True, False]]
+
+
+def test_only_maps_that_the_game_vouches_for_have_no_caveat():
+    assert make("smac-sim/2s3z", max_steps=50).caveat is None
+    assert make("smac-sim/custom", allies="3 marines", enemies="3 marines").caveat is None
+    assert "not checked" in make("smac-sim/25m").caveat == MIXED.caveat
 
 
 def test_a_step_is_half_a_second_and_the_edge_stops_a_unit():
@@ -166,7 +279,7 @@ def test_the_enemy_medivac_heals_the_worst_hurt():
     before = scene(
         {ZEALOT: (3, 8), 11: (20, 16), 8: (21, 16), 10: (23, 16)}, health={8: 30, 10: 50}
     )
-    assert play(before, {})[0].units.targets[11] == 10
+    assert (with_any_luck(before, {}, 8).targets[:, 11] == 10).all()
 
 
 @pytest.mark.parametrize(
@@ -175,7 +288,7 @@ def test_the_enemy_medivac_heals_the_worst_hurt():
         ({}, {}, MARINE),
         ({STALKER: attack("marine")}, {}, STALKER),
         ({STALKER: attack("zealot")}, {13: (14, 23)}, MARINE),
-        ({STALKER: attack("marine")}, {MEDIVAC: (15, 16)}, MEDIVAC),
+        ({}, {MEDIVAC: (15, 16)}, MEDIVAC),
     ],
 )
 def test_the_enemy_prefers_those_attacking_it(orders, extra, victim):
@@ -200,7 +313,8 @@ def test_endings():
     assert ending(duel | {11: (29, 8)}, fire, health={8: 4})[:3] == (True, False, True)
     assert ending(duel, fire, health={8: 4})[3] == pytest.approx((4 + 10 + 200) * 20 / 1295)
     assert ending(duel | {MEDIVAC: (3, 8)}, health={MARINE: 4})[:3] == (True, False, False)
-    draw = ending(duel, fire, health={MARINE: 4, 8: 4}, targets={8: MARINE})
+    shells = {MARAUDER: (10, 16), 10: (13, 16)}, {MARAUDER: attack("marauder")}
+    draw = ending(*shells, health={MARAUDER: 4, 10: 4}, targets={10: MARAUDER})
     assert draw == (True, False, False, pytest.approx(14 * 20 / 1295))
     assert ending(duel, time=149)[:3] == (False, True, False)
 
@@ -239,6 +353,7 @@ def test_an_army_as_people_type_it():
         ("2 stalkerz", "did you mean 'stalker'"),
         ("marines", "an army reads like"),
         ("1 medivac", "needs an armed unit"),
+        ("2 Spine Crawlers", "only an enemy can be a building"),
         ("65 marines", "at most 64"),
     ],
 )

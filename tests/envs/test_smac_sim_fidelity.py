@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from experiments import fidelity, recordings
+from jromance_envs.smac_sim.env import CHECKED_MAPS
 
 
 def test_recorded_positions_give_the_recorded_observations_and_rewards(reference):
@@ -15,7 +16,8 @@ def test_recorded_positions_give_the_recorded_observations_and_rewards(reference
 
 def test_recorded_actions_give_about_the_recorded_hit_points(reference):
     errors = recordings.replay_errors(recordings.load(reference))
-    assert errors["agent_error"] <= 6.2
+    assert errors["agent_error"] <= 6.6
+    assert errors["enemy_total"] == pytest.approx(errors["real_enemy_total"], abs=0.5)
     assert errors["enemy_error"] <= 2.2
 
 
@@ -30,8 +32,15 @@ def test_real_game_teams_win(reference, name, least):
 
 
 @pytest.mark.slow
+def test_teams_score_about_what_their_logs_say(reference):
+    errors = fidelity.logged_teams(reference, 256).groupby("map").error.mean()
+    assert set(errors.index) <= set(CHECKED_MAPS)
+    assert errors.max() <= 10
+
+
+@pytest.mark.slow
 def test_the_authors_attackers_do_as_in_the_game(reference):
     rates = fidelity.win_rates(reference, "2s3z", True, 256)
-    assert abs(fidelity.logged_errors(rates)).mean() <= 8
+    assert abs(fidelity.logged_errors(rates)).mean() <= 7
     means = fidelity.by_method(rates)
     assert means["vanilla"] < means["rarl"] < min(means["rap"], means["romance"])

@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from helpers import DATA, copy_of, edit_json
 from jromance.api import InputError, evaluate, export
 from jromance.loading.team import LoadedTeam
+from jromance.storage.foreign.torch_reader import read_tensors
+from jromance.storage.foreign.torch_writer import write_tensors
 from jromance.training.team_plan import plan_training
 
 ENV = {"env": "smac-sim/3m"}
@@ -24,7 +27,7 @@ def exported(tmp_path_factory):
 def checkpoint(exported, tmp_path):
     """Where PyMARL would have saved it."""
     folder = tmp_path / "results/models/qmix__2024-01-01_10-00-00/2000"
-    return shutil.copytree(exported, folder, ignore=shutil.ignore_patterns("*.json"))
+    return shutil.copytree(exported, folder, ignore=shutil.ignore_patterns("*.json", "0"))
 
 
 def configure(folder, env_args=None, **others):
@@ -44,10 +47,8 @@ def told(team, **given):
         ({"env_args": {"Difficulty": "A"}}, "difficulty is 'A'"),
         ({"env_args": {"reward_sparse": True}}, "reward_sparse is True"),
         ({"env_args": {"conic_fov": True}}, "conic_fov is True"),
-        ({"env_args": {"state_last_action": False}}, "state_last_action is False"),
         ({"env_args": {"map_name": "3z"}}, "map_name is '3z'"),
-        ({"obs_agent_id": False}, "obs_agent_id is False"),
-        ({"test_greedy": False}, "test_greedy is False"),
+        ({"evaluation_epsilon": 0.05}, "evaluation_epsilon is 0.05"),
     ],
 )
 @pytest.mark.parametrize("place", [".", "..", "../../../sacred/1"])
@@ -74,9 +75,63 @@ def test_another_games_settings_must_agree_with_its_options(tmp_path):
 
 
 def test_usual_settings_play_and_name_the_map(checkpoint):
-    configure(checkpoint, {"state_last_action": False})
-    (checkpoint / "mixer.th").unlink()  # Nothing else sees the state.
+    configure(checkpoint)
     assert LoadedTeam.load(checkpoint, {}).env_name == "smac-sim/3m"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"env_args": {"state_timestep_number": True}}, {"qmix_pos_func": "softplus"}]
+)
+def test_a_mixer_that_computes_otherwise_is_left_out(checkpoint, settings, caplog):
+    configure(checkpoint, **settings)
+    assert not LoadedTeam.load(checkpoint, {}).params["mixer"]
+    assert "the mixer is left out: its config's" in caplog.text
+
+
+def test_a_mixer_without_the_last_actions_gets_weights_of_zero_for_them(checkpoint):
+    whole = LoadedTeam.load(checkpoint, ENV).params["mixer"]["first_bias"]["kernel"][0]
+    mixer = read_tensors(checkpoint / "mixer.th")
+    (checkpoint / "mixer.th").unlink()
+    shorter = {name: one[:, :21] if one.shape[1:] == (48,) else one for name, one in mixer.items()}
+    write_tensors(checkpoint / "mixer.th", shorter)
+    found = LoadedTeam.load(checkpoint, ENV).params["mixer"]["first_bias"]["kernel"][0]
+    np.testing.assert_array_equal(found, whole * (np.arange(48) < 21)[:, None])
+
+
+@pytest.mark.parametrize(
+    ("settings", "temperature", "learner"),
+    [
+        ({"action_selector": "soft_policies"}, 1, "mappo"),
+        ({"action_selector": "multinomial", "test_greedy": False}, 1, "mappo"),
+        ({"action_selector": "multinomial", "test_greedy": True}, 0, "mappo"),
+        ({"action_selector": "epsilon_greedy", "test_greedy": False}, 0, "qmix"),
+    ],
+)
+def test_a_policy_plays_as_its_project_tests_it(checkpoint, settings, temperature, learner):
+    (checkpoint / "mixer.th").unlink()
+    greedy = LoadedTeam.load(checkpoint, ENV).digest
+    configure(checkpoint, **settings)
+    one, plan = LoadedTeam.load(checkpoint, {}), plan_training({"init": str(checkpoint)})
+    assert one.team.policy.temperature == plan.settings.team.temperature == temperature
+    assert (plan.settings.learner, one.digest == greedy) == (learner, not temperature)
+
+
+def test_a_config_must_agree_with_the_inputs_that_the_weights_take(checkpoint):
+    configure(checkpoint, obs_last_action=False)
+    with pytest.raises(InputError, match=r"it has 42 inputs .* has 33 or 30 inputs"):
+        told(checkpoint)
+
+
+def test_epymarls_folder_names_its_map_and_its_seed(checkpoint):
+    run = checkpoint.parents[1] / "qmix_seed7_3m_2024-01-01 10:00:00.123456"
+    shutil.copytree(checkpoint, run / "100")
+    assert LoadedTeam.load(run, {}).env_name == "smac-sim/3m"
+    sacred = checkpoint.parents[2] / "sacred/qmix"
+    configure(sacred / "3m/1", {"step_mul": 4}, seed=7)
+    configure(sacred / "3m/2", seed=8)
+    configure(sacred / "8m/1", {"map_name": "8m"}, seed=7)
+    with pytest.raises(InputError, match="step_mul is 4"):
+        told(run)
 
 
 def test_sacreds_log_says_which_of_several_configs_is_the_runs(checkpoint):

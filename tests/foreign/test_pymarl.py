@@ -12,7 +12,7 @@ from helpers import team_of
 from jromance.api import InputError, audit, evaluate, export, train
 from jromance.attacks.imported import ImportedAttack
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
-from jromance.loading.imported import Imported
+from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
 from jromance.methods.base import AttackerSet
 from jromance.networks.layers import apply
@@ -32,19 +32,61 @@ def exported(tiny_run, tmp_path):
     return export(tiny_run, tmp_path / "out")[0]
 
 
-def new_team(folder, learner):
-    team = team_of(Bridge().spec, learner, hidden_size=8, mixer_size=4, hypernet_size=5)
+def new_team(folder, learner, project="pymarl", **sizes):
+    team = team_of(Bridge().spec, learner, hidden_size=8, mixer_size=4, hypernet_size=5, **sizes)
     params = jax.jit(team.init_params)(KEY)
-    write_team(folder, team, params)
+    write_team(folder, team.setup.settings, params, project)
     return team, params
 
 
-@pytest.mark.parametrize("learner", MIXED_LEARNERS)
-def test_a_team_survives_the_round_trip(tmp_path, learner):
-    _, params = new_team(tmp_path / "team", learner)
+@pytest.mark.parametrize(
+    ("learner", "project", "sizes"),
+    [
+        *((learner, "pymarl", {}) for learner in ("qmix", "vdn", "qplex")),
+        ("qmix", "pymarl2", {"temperature": 0.5}),
+        ("qplex", "pymarl2", {"qplex_hidden_size": 3}),
+        ("qmix", "epymarl", {}),
+    ],
+)
+def test_a_team_survives_the_round_trip(tmp_path, learner, project, sizes):
+    before, params = new_team(tmp_path / "team", learner, project, **sizes)
     team, loaded = Imported.load(tmp_path / "team").team(Bridge())
     assert (team.setup.settings.learner, team.setup.settings.team.hidden_size) == (learner, 8)
+    assert team.policy.temperature == before.policy.temperature
     jax.tree.map(lambda one, rows: np.testing.assert_array_equal(one, rows[0]), params, loaded)
+
+
+def test_a_foreign_or_damaged_mixer_is_left_out_with_its_cause(tmp_path, caplog):
+    _, params = new_team(tmp_path / "team", "qmix")
+    spoils = {
+        "it also has attention.weight": rewrite(lambda found: found | {"attention.weight": [1.0]}),
+        "truncated or damaged": lambda file: file.write_bytes(file.read_bytes()[:500]),
+    }
+    for cause, spoil in spoils.items():
+        spoil(tmp_path / "team/mixer.th")
+        caplog.clear()
+        _, loaded = Imported.load(tmp_path / "team").team(Bridge())
+        assert "the mixer is left out" in caplog.text and cause in caplog.text
+        assert not loaded["mixer"]
+        np.testing.assert_array_equal(loaded["agent"]["gru_bias"][0], params["agent"]["gru_bias"])
+
+
+def test_the_last_step_of_a_run_is_taken_and_said(exported, tmp_path, caplog):
+    for step in ("9000", "10000", "200"):
+        shutil.copytree(exported / "0", tmp_path / "run" / step)
+    assert load_team(tmp_path / "run").path.name == "10000"
+    for step in (9, 10):
+        shutil.copy(exported / "agent.th", tmp_path / f"{step}_rnn_net_params.pkl")
+    assert load_team(tmp_path).path.name == "10_rnn_net_params.pkl"
+    load_team(tmp_path / "run").team(Bridge())
+    assert "3 steps of a run; taking the last, 10000" in caplog.text
+
+
+def test_a_bare_file_under_any_name_plays_and_has_a_folder_of_its_own(exported, tmp_path):
+    file = shutil.copy(exported / "agent.th", tmp_path / "9_rnn_net_params.pkl")
+    given = {"env": ENV, "budget": 1, "episodes": 16}
+    assert evaluate(file, "random", **given) == evaluate(exported, "random", **given)
+    assert export(file, env=ENV)[0] == tmp_path / "9_rnn_net_params.pkl.d/pymarl/seed-0"
 
 
 def test_an_exported_seed_plays_as_it_did(tiny_run, exported):
@@ -69,6 +111,7 @@ def test_training_starts_from_a_checkpoint_with_or_without_its_mixer(tiny_run, e
     np.testing.assert_array_equal(first["agent"]["gru_bias"][1], saved["agent"]["gru_bias"][0])
     assert "keys" in first["mixer"]
     assert not (export(exported, env=ENV)[0] / "mixer.th").exists()
+    assert "mixer.th" in {file.name for file in (exported / "0").iterdir()}
 
 
 @pytest.mark.slow
@@ -112,7 +155,9 @@ def rewrite(change):
         (lambda file: file.write_text("version https://git-lfs"), "not a PyTorch checkpoint"),
         (lambda file: shutil.copy(file.with_name("opt.th"), file), "does not map names to tensors"),
         (lambda file: shutil.copy(file.with_name("mixer.th"), file), "another kind of network"),
-        (lambda file: file.unlink(), "folder with agent.th"),
+        (lambda file: (file.unlink(), shutil.rmtree(file.with_name("0"))), "folder with agent.th"),
+        (rewrite(lambda found: found | {"att.tokeys.weight": [1.0]}), "also has att.tokeys.weight"),
+        (rewrite(lambda found: found | {"rnn.bias_hh": [1.0]}), "do not fit together"),
         (write_trap, r"holds a \w+\.open"),
         (rewrite(lambda found: found | {"fc2.bias": np.full(3, np.nan)}), "fc2.bias holds a NaN"),
     ],
@@ -125,7 +170,7 @@ def test_a_bad_file_is_refused_with_its_cause(exported, spoil, message):
 
 
 def test_a_wrong_map_path_or_role_is_refused(exported):
-    with pytest.raises(InputError, match=r"has shape \(64, 11\), .* needs \(64, 42\)"):
+    with pytest.raises(InputError, match=r"it has 11 inputs and 3 actions, .* has 42 inputs"):
         evaluate(exported, env="smac-sim/3m")
     with pytest.raises(InputError, match="name it with --env"):
         evaluate(exported)
@@ -182,8 +227,8 @@ def test_attackers_come_as_a_file_or_a_folder(tiny_run, tmp_path):
 def test_the_authors_files_load(reference):
     teams, attackers = reference / "teams" / "2s3z", reference / "attackers" / "2s3z"
     for name, learner in (("vanilla-vdn", "vdn"), ("vanilla-qplex", "qplex"), ("vanilla", "qmix")):
-        assert Imported.load(teams / name).values["learner"] == learner
-        plan_training({"init": str(teams / name), "env": "smac-sim/2s3z"})
+        plan = plan_training({"init": str(teams / name), "env": "smac-sim/2s3z"})
+        assert plan.settings.learner == learner
     rows = evaluate(teams / "vanilla", ["none", attackers], env="smac-sim/2s3z", episodes=128)
     assert rows[0]["win_rate"] > 0.85 > 0.6 > rows[1]["win_rate"]
 
@@ -197,10 +242,18 @@ def test_both_of_pytorchs_formats_are_read(tmp_path, zipped):
     np.testing.assert_equal(read_tensors(tmp_path / "a.th"), expected)
 
 
-def test_pytorch_computes_the_same_from_an_export(tmp_path):
+@pytest.mark.parametrize(
+    ("project", "names", "optimizer"),
+    [
+        ("pymarl", ("hyper_w_1", "hyper_b_1", "hyper_w_final", "V"), "RMSprop"),
+        ("pymarl2", ("hyper_w1", "hyper_b1", "hyper_w2", "hyper_b2"), "Adam"),
+        ("epymarl", ("hyper_w_1", "hyper_b_1", "hyper_w_final", "V"), "Adam"),
+    ],
+)
+def test_pytorch_computes_the_same_from_an_export(tmp_path, project, names, optimizer):
     torch = pytest.importorskip("torch")
     nn, folder = torch.nn, tmp_path / "team"
-    team, params = new_team(folder, "qmix")
+    team, params = new_team(folder, "qmix", project)
 
     def hypernet(hidden, outputs):
         return nn.Sequential(nn.Linear(6, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
@@ -208,9 +261,10 @@ def test_pytorch_computes_the_same_from_an_export(tmp_path):
     agent = nn.ModuleDict(
         {"fc1": nn.Linear(11, 8), "rnn": nn.GRUCell(8, 8), "fc2": nn.Linear(8, 3)}
     )
-    mixer = nn.ModuleDict({"hyper_w_1": hypernet(5, 8), "hyper_w_final": hypernet(5, 4)})
-    mixer.update({"hyper_b_1": nn.Linear(6, 4), "V": hypernet(4, 1)})
-    optimiser = torch.optim.RMSprop([*agent.parameters(), *mixer.parameters()])
+    bias = nn.Sequential(nn.Linear(6, 4)) if project == "pymarl2" else nn.Linear(6, 4)
+    first, _, second, value = parts = hypernet(5, 8), bias, hypernet(5, 4), hypernet(4, 1)
+    mixer = nn.ModuleDict(zip(names, parts, strict=True))
+    optimiser = getattr(torch.optim, optimizer)([*agent.parameters(), *mixer.parameters()])
     for name, part in (("agent.th", agent), ("mixer.th", mixer), ("opt.th", optimiser)):
         part.load_state_dict(torch.load(folder / name, weights_only=True))
 
@@ -224,8 +278,8 @@ def test_pytorch_computes_the_same_from_an_export(tmp_path):
         np.testing.assert_allclose(decision.preferences, values.detach(), atol=1e-5)
 
     state = observations[0]
-    mixed = values[[0, 1], last] @ mixer.hyper_w_1(state).abs().view(2, 4) + mixer.hyper_b_1(state)
-    total = nn.functional.elu(mixed) @ mixer.hyper_w_final(state).abs() + mixer.V(state)
+    mixed = values[[0, 1], last] @ first(state).abs().view(2, 4) + bias(state)
+    total = nn.functional.elu(mixed) @ second(state).abs() + value(state)
     inputs = MixerInput(decision.preferences, last, view.action_mask, state.numpy(), jnp.float32(0))
     assert apply(
         team.mixer_class(team.setup.settings.team), params["mixer"], inputs

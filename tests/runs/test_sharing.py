@@ -19,6 +19,7 @@ from jromance.settings.values import known_to
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.memory import Footprint
 from jromance.training.team_plan import plan_training
+from jromance.utils import devices
 from jromance.utils.arrays import state_from_arrays, state_to_arrays, without_keys
 from jromance.utils.devices import Spread, slice_rows, take_rows
 
@@ -70,12 +71,12 @@ def test_sharing_a_seed_changes_only_the_rounding(method, learner):
     ("method", "learner"),
     [("random", "vdn"), pytest.param("romance", "mappo", marks=pytest.mark.slow)],
 )
-def test_seeds_in_turn_equal_seeds_together(method, learner):
+def test_seeds_in_turn_equal_seeds_together(method, learner, monkeypatch):
     given = {"env": "smac-sim/3m", "method": method, "learner": learner, "seeds": 2} | SIZES
     plan, ends = plan_training(usable(TrainSettings, given)), []
     for in_turn in (True, False):
-        program = CompiledStage([plan], -1, has_room=in_turn)
-        assert program.spread.in_turn == in_turn
+        monkeypatch.setattr(devices, "is_all_ours", lambda work, in_turn=in_turn: in_turn)
+        program = CompiledStage([plan], -1)
         program.compile()
         state, metrics = program.generation(program.init(plan.first_params()), 0)
         ends.append((without_keys(state), metrics))

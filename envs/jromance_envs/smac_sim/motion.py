@@ -21,7 +21,9 @@ LEFT = sum(bit for bit, angle in DETOURS.items() if angle >= 0)
 RIGHT = sum(bit for bit, angle in DETOURS.items() if angle <= 0)
 BUMP = 1 << len(DETOURS)
 LOOK_AHEAD = 0.6
-BUMPER_SHARE, PUSHES = 0.8, 2
+ONCOMING = 0.3
+"""A friend is in the way if it comes against a unit at over this share of that unit's speed."""
+BUMPER_SHARE, PUSHES = 0.9, 2
 
 
 class Course(NamedTuple):
@@ -62,7 +64,7 @@ def _blocked_detours(tables: Tables, units: Units, course: Course) -> Array:
         forward, leftward = dot(wanted, between), cross(wanted, between)
         squares, reach = dot(between, between), other.column(tables.edges) - SQUEEZE
         # In the way are opponents, friends that stand and fight, and friends that come this way.
-        is_oncoming = dot(wanted, other.of(units.velocities)) < 0
+        is_oncoming = dot(wanted, other.of(units.velocities)) < -ONCOMING * stride
         is_firm = jnp.where(other.of(course.moving), is_oncoming, other.of(units.targets) >= 0)
         blocks = other.column(tables.collides) & other.of(units.alive)
         blocks &= (other.column(tables.opposed) | is_firm) & (units.targets != other.number)

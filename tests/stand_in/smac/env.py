@@ -61,6 +61,11 @@ class StarCraft2Env:
             info["episode_limit"] = True
         return self._frame["reward"] / self._launches, is_over, info
 
+    def get_env_info(self):
+        sizes = {"my_map": (3, 9, 30, 48, 77)}[self.map_name]
+        names = ("n_agents", "n_actions", "obs_shape", "state_shape", "episode_limit")
+        return dict(zip(names, sizes, strict=True))
+
     def get_obs(self):
         return list(np.float32(self._frame["observations"]))
 
