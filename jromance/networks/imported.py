@@ -78,7 +78,7 @@ class ImportedNetwork(Network):
         teams = jax.tree.map(
             lambda rows: rows.reshape(-1, self.spec.num_agents, rows.shape[1]), (states, inputs)
         )
-        after = jax.vmap(self._through, (0, 1, 1), 1)(params, *teams)
+        after = jax.vmap(self._through, (0, 1, 1), 1)(jax.tree.map(jnp.asarray, params), *teams)
         return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), after)
 
     def _through(self, params: Params, states: Memory, values: Array) -> tuple[Memory, Array]:

@@ -28,7 +28,7 @@ def scene(places, env=MIXED, **changes):
     battle, _ = env.reset(KEY)
     units = jax.tree.map(np.array, battle.units)
     units.health[[unit not in places for unit in range(len(units.health))]] = 0
-    units.walking[:], units.velocities[:] = False, 0
+    units.walking[:], units.velocities[:], units.since_hurt[:] = False, 0, 2
     for unit, place in places.items():
         units.positions[:, unit] = place
     for field, values in changes.items():
@@ -173,7 +173,7 @@ def test_a_shot_has_the_recorded_cooldown_and_one_at_the_steps_end_is_not_yet_re
         before = scene(places, cooldowns={MARINE: cooldown})
         after, step = play(before, fire)
         assert losses(before, after)[8] == damage
-        assert (step.state[2 * 10 + 1] > 0) == bool(damage)  # The marine's cooldown.
+        assert (step.state[2 * 11 + 1] > 0) == bool(damage)  # The marine's cooldown.
 
 
 def test_an_enemy_notices_an_agent_at_any_tick_of_a_step():
@@ -199,7 +199,7 @@ def test_a_medivac_keeps_its_speed_through_a_turn_and_stops_on_its_goal():
 
 def test_a_spine_crawler_stands_strikes_heals_and_has_a_corner_of_ground_cut_off():
     env = make("smac-sim/2s_vs_1sc")
-    before = scene({0: (14, 14), 1: (8.5, 22.5), 2: (14, 20)}, env, health={2: 200})
+    before = scene({0: (14, 16), 1: (8.5, 22.5), 2: (14, 20)}, env, health={2: 200})
     after = before
     for _ in range(3):
         after, _ = stepper(env)(after, np.int32([STOP, NORTH]), KEY)
@@ -262,7 +262,7 @@ def test_only_the_colossus_fires_without_an_order():
 
 
 def test_shields_return_after_ten_seconds():
-    before = scene({STALKER: (5, 16), 13: (29, 24)}, shields={STALKER: 10})
+    before = scene({STALKER: (5, 16), 13: (29, 24)}, shields={STALKER: 10}, since_hurt={STALKER: 0})
     assert play(before, {}, 20)[0].units.shields[STALKER] == 10
     assert play(before, {}, 24)[0].units.shields[STALKER] == 14
 

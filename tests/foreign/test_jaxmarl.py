@@ -17,9 +17,11 @@ RUN = "qmix_rnn_HeuristicEnemySMAX_3m_seed0"
 
 
 class ScannedRNN(nn.Module):
+    cell: str = "GRUCell_0"
+
     @nn.compact
     def __call__(self, hidden, inputs):
-        return nn.GRUCell(SIZE)(hidden, inputs)[0]
+        return nn.GRUCell(SIZE, name=self.cell)(hidden, inputs)[0]
 
 
 class Baseline(nn.Module):
@@ -35,7 +37,7 @@ class Baseline(nn.Module):
             advantages = nn.Dense(ACTIONS)(hidden)
             return hidden, nn.Dense(1)(hidden) + advantages - advantages.mean(-1, keepdims=True)
         inputs = nn.relu(nn.Dense(SIZE)(inputs))
-        hidden = ScannedRNN()(hidden, inputs)
+        hidden = ScannedRNN(f"GRUCell_{int('ppo' in self.kind)}")(hidden, inputs)
         top = nn.relu(nn.Dense(SIZE)(hidden)) if "ppo" in self.kind else hidden
         outputs = nn.Dense(ACTIONS)(top)
         if self.kind == "ippo":

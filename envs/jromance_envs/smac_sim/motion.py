@@ -99,18 +99,21 @@ def _velocities(tables: Tables, units: Units, course: Course, heading: Array) ->
 def move(tables: Tables, units: Units, moving: Array, luck: Luck) -> Units:
     """The units a beat further on, with those that then overlap pushed apart.
 
-    The idle yield to walkers, and walkers to those that stand and fight. Of two walkers, the one
-    that ran into the other yields more, and so does the one that the game moves later.
+    The idle yield to friends that walk, and walkers to all others that stand. Of two walkers, the
+    one that ran into the other yields more, and so does the one that the game moves later.
     """
     planted = ((units.targets >= 0) & ~moving) | (tables.speed == 0)
-    firmness = jnp.where(planted, 4.0, moving * (2 - luck.order / 2))
+    to_foes = jnp.where(moving, 2 - luck.order / 2, 4.0)
+    to_friends = to_foes * (moving | planted)
     thrust = units.velocities * moving[None]
 
     def push(positions: Array, other: Other) -> Array:
         between = other.of(positions) - positions
         overlaps = (other.column(tables.edges) - SQUEEZE) / jnp.maximum(length(between), 1e-6) - 1
         is_behind = jnp.clip(10 * dot(thrust + other.of(thrust), between), -1, 1)
-        shares = 0.5 + (BUMPER_SHARE - 0.5) * is_behind + other.of(firmness) - firmness
+        firmer = (other.of(firmness) - firmness for firmness in (to_foes, to_friends))
+        shares = jnp.where(other.column(tables.opposed), *firmer)
+        shares += 0.5 + (BUMPER_SHARE - 0.5) * is_behind
         touches = (overlaps > 0) & other.column(tables.collides) & other.of(units.alive)
         return between * jnp.where(touches, overlaps * jnp.clip(shares, 0, 1), 0)[None]
 

@@ -21,11 +21,7 @@ MAP = re.compile(r"SMAX_(\w+?)_seed\d")
 def read(file: Path) -> Checkpoint:
     """The team in that file, with the config that was saved beside it."""
     tensors = _tensors(file)
-    agent = {
-        re.sub(r"^((agent|actor),)?(params,)?", "", name): values
-        for name, values in tensors.items()
-    }
-    unread = Unread(file, agent)
+    unread = Unread(file, {_plain(name): values for name, values in tensors.items()})
     unread.drop("mixer,", "critic,")
     cell = _gru(unread)
     if "BatchNorm_0,scale" in unread:
@@ -45,6 +41,11 @@ def read(file: Path) -> Checkpoint:
         is_policy=is_policy,
         notes=(left_out("JaxMARL's reads another state than ours"),) * has_mixer,
     )
+
+
+def _plain(name: str) -> str:
+    """PPO's scripts make a spare cell first, so their real one has another number."""
+    return re.sub(r"^((agent|actor),)?(params,)?", "", name).replace("GRUCell_1,", "GRUCell_0,")
 
 
 def _tensors(file: Path) -> Tensors:
