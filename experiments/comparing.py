@@ -9,6 +9,7 @@ from experiments.declaring import Experiment
 from experiments.scheduling import Cell
 from jromance.analysis.plots import score
 from jromance.analysis.statistics import mean_and_interval
+from jromance.analysis.terminal import game_title
 from jromance.loading.saved import usual_limits
 from jromance.loading.studies import read_sources
 from jromance.settings.resolution import resolve
@@ -16,6 +17,7 @@ from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
 from jromance.settings.values import ENV_OPTIONS, flatten
 from jromance.storage.folder import open_folder
 from jromance.storage.results import Run
+from jromance.utils.errors import InputError
 
 PAPERS = Path(__file__).parent / "papers"
 COLUMNS = (
@@ -42,6 +44,7 @@ COLUMNS = (
         "jax",
         "device",
     ),
+    *("env_version", "caveat"),
 )
 
 
@@ -62,6 +65,8 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
             "jax": manifest.versions["jax"],
             "device": manifest.device,
         }
+        if source.caveat:
+            facts |= {"env_version": manifest.game.version, "caveat": source.caveat}
         for row in _rows(Run.of(folder), cell.shows):
             facts["steps"] = subject.steps and subject.steps + subject.extra_steps.get(
                 row["seed"], 0
@@ -98,7 +103,15 @@ def beside_the_papers(rows: pd.DataFrame, experiment: Experiment | None = None) 
         [team, *(cell(team, *key, column[column.team == team]) for key, column in columns.items())]
         for team in dict.fromkeys([*teams, *rows.team])
     ]
-    return [["win %" if can_win else "return", *heading], *lines]
+    return [[game_title("win %" if can_win else "return", _rules(rows)), *heading], *lines]
+
+
+def _rules(rows: pd.DataFrame) -> dict[str, str]:
+    """The version and the caveat of the game, which all rows of a table must share."""
+    facts = rows.reindex(columns=["env_version", "caveat"]).drop_duplicates()
+    if len(facts) > 1:
+        raise InputError(f"these results come from several versions of {rows.env.iloc[0]}")
+    return facts.iloc[0].dropna().to_dict()
 
 
 def _rows(run: Run, shows: Sequence[str] | None) -> Iterator[dict]:

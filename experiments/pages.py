@@ -15,6 +15,7 @@ from experiments.comparing import beside_the_papers
 from jromance.analysis.markup import markdown_rows
 
 ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "experiments" / "results"
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
 TABLE = re.compile(r"^(<!-- (?!benchmark )(\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
 
@@ -22,7 +23,7 @@ TABLE = re.compile(r"^(<!-- (?!benchmark )(\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.M
 def rebuilt(text: str) -> str:
     def table(found: re.Match[str]) -> str:
         comment, name, env, attacks = found[1], found[2], found[3], found[4].split()
-        rows = pd.read_csv(ROOT / "experiments" / "results" / f"{name}.csv")
+        rows = pd.read_csv(RESULTS / f"{name}.csv", dtype={"env_version": str})
         rows = rows[(rows.env == env) & rows.attack.isin(attacks or rows.attack)]
         return f"{comment}{markdown_rows(beside_the_papers(rows, EXPERIMENTS.get(name)))}\n"
 

@@ -8,6 +8,7 @@ from experiments.comparing import PAPERS, beside_the_papers
 from experiments.declaring import Experiment, methods
 from experiments.scheduling import Choices, Workshop
 from jromance import cli
+from jromance.api import InputError
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import TrainSettings
 from jromance.training.cluster.scheduler import Cluster
@@ -75,6 +76,10 @@ def test_the_papers_figure_stands_beside_ours_but_not_beside_smax():
         "romance",
         "85.0 ± 63.5, n=2",
     ]
+    rows = rows.assign(env="smac-sim/MMM", caveat="unchecked")
+    assert beside_the_papers(rows.assign(env_version="2"))[0][0] == "win % (version 2; unchecked)"
+    with pytest.raises(InputError, match="several versions of smac-sim/MMM"):
+        beside_the_papers(rows.assign(env_version=["1", "2"]))
 
 
 def test_a_table_shows_its_own_papers_figures_alone():
