@@ -111,8 +111,8 @@ def move(tables: Tables, units: Units, moving: Array, luck: Luck) -> Units:
         between = other.of(positions) - positions
         overlaps = (other.column(tables.edges) - SQUEEZE) / jnp.maximum(length(between), 1e-6) - 1
         is_behind = jnp.clip(10 * dot(thrust + other.of(thrust), between), -1, 1)
-        firmer = (other.of(firmness) - firmness for firmness in (to_foes, to_friends))
-        shares = jnp.where(other.column(tables.opposed), *firmer)
+        of_foes, of_friends = (other.of(firmness) - firmness for firmness in (to_foes, to_friends))
+        shares = jnp.where(other.column(tables.opposed), of_foes, of_friends)
         shares += 0.5 + (BUMPER_SHARE - 0.5) * is_behind
         touches = (overlaps > 0) & other.column(tables.collides) & other.of(units.alive)
         return between * jnp.where(touches, overlaps * jnp.clip(shares, 0, 1), 0)[None]
