@@ -74,6 +74,7 @@ def test_a_batch_of_battles_compiles_under_a_plain_jit_and_equals_each_alone(nam
     def first_step(key):
         return env.step(env.reset(key)[0], jnp.full(env.spec.num_agents, 2), key)
 
-    together, alone = jax.jit(jax.vmap(first_step))(keys), jax.jit(first_step)(keys[-1])
+    with jax.numpy_rank_promotion("allow"):  # jaxmarl's starts rely on it.
+        together, alone = jax.jit(jax.vmap(first_step))(keys), jax.jit(first_step)(keys[-1])
     for many, one in zip(*map(jax.tree.leaves, (together, alone)), strict=True):
         np.testing.assert_allclose(many[-1], one, atol=1e-4)

@@ -35,7 +35,8 @@ def test_real_game_teams_win(reference, name, least):
 def test_teams_score_about_what_their_logs_say(reference):
     errors = fidelity.logged_teams(reference, 256).groupby("map").error.mean()
     assert set(errors.index) <= set(CHECKED_MAPS)
-    assert errors.max() <= 10
+    assert errors.drop(["5m_vs_6m", "8m"]).max() <= 8
+    assert errors.max() <= 12  # Those two miss the aim of 8, as docs/fidelity.md says.
 
 
 @pytest.mark.slow

@@ -310,7 +310,8 @@ def test_an_attack_that_learns_is_trained_against_saved_and_audited(tmp_path):
     )
     rows = {row["attack"]: row for row in found.results}
     assert rows[attack]["threat"] == rows["own"]["threat"] == "any actions"
-    assert rows[attack]["win_rate"] < 0.2
+    # A smoke audit gives it too few steps to learn in.
+    assert evaluate(tmp_path / "run", attack, effort=1, episodes=64)[0]["win_rate"] < 0.2
 
 
 @pytest.mark.slow
