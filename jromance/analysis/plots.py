@@ -31,8 +31,8 @@ PALETTE = (
 )
 METHOD_COLOURS = {
     "vanilla": "#555555",
-    **dict(zip(("romance", "rap", "rarl", "random", "wall"), PALETTE, strict=False)),
-    **dict(zip(("romao", "one-agent", "random-obs"), PALETTE[6:], strict=False)),
+    **dict(zip(("romance", "rap", "rarl", "random", "wall", "league"), PALETTE, strict=False)),
+    **dict(zip(("romao", "one-agent", "random-obs", "random-sparse"), PALETTE[6:], strict=False)),
 }
 
 

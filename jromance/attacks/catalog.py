@@ -1,6 +1,7 @@
 """The attacks that need no training, by name."""
 
 from jromance.attacks.base import NO_ATTACK, Attack
+from jromance.attacks.black_box import BlackBox
 from jromance.attacks.handicaps import Disabled, Weakened
 from jromance.attacks.noise import MODES
 from jromance.attacks.pgd import Pgd
@@ -13,6 +14,7 @@ FIXED_ATTACKS: dict[str, Attack] = {
     "traitor": Traitor(),
     **MODES,
     "pgd": Pgd(),
+    "black-box": BlackBox(),
     "disabled": Disabled(),
     "weakened": Weakened(),
 }

@@ -55,6 +55,26 @@ class Spike(Attack):
         return carry, Perturbation(_victims(carry[0], scene), jnp.tile(offset, (*_rows(scene), 1)))
 
 
+@dataclass(frozen=True)
+class SparseNoise(Attack):
+    """The random moves of ROMAO's attacker alone: any victim and any spread, held for a while."""
+
+    redraw_chance: float
+
+    def init(self, params: Params, key: Array) -> Array:
+        return jax.random.key_data(key)
+
+    def perturb_observations(
+        self, params: Params, carry: Array, scene: Scene, key: Array
+    ) -> tuple[Array, Perturbation]:
+        redraws = jax.random.uniform(key) < self.redraw_chance
+        carry = jnp.where(redraws, jax.random.key_data(key), carry)
+        victim_key, direction_key = jax.random.split(jax.random.wrap_key_data(carry))
+        direction = any_direction(direction_key, scene.timestep.observations.shape[1])
+        offset = jnp.tile(scaled(direction, scene.radius, scene.norm), (*_rows(scene), 1))
+        return carry, Perturbation(_victims(jax.random.uniform(victim_key), scene), offset)
+
+
 MODES = {"obs-mode1": RovingNoise(), "obs-mode2": SteadyNoise(), "obs-mode3": Spike()}
 
 

@@ -12,7 +12,7 @@ from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
 from jromance.attacks.norms import onto_ball, scaled, steepest
-from jromance.networks.policy import best_actions, values_of
+from jromance.networks.policy import best_actions, log_probabilities, values_of
 from jromance.utils.types import Carry, Params, State
 from jromance_envs import draws
 
@@ -29,7 +29,10 @@ class Restart(NamedTuple):
     """The share of that at which it starts, in a random direction."""
 
 
-RESTARTS = (Restart(True, 1.0, 0.0), Restart(True, 0.3, 0.5), Restart(False, 0.05, 0.5))
+RESTARTS = (
+    *(Restart(True, 1.0, 0.0), Restart(True, 0.3, 0.5)),
+    *(Restart(False, 1.0, 0.0), Restart(False, 0.05, 0.5)),
+)
 
 
 class Best(NamedTuple):
@@ -37,6 +40,16 @@ class Best(NamedTuple):
 
     offsets: Array
     harm: Array
+
+    def kept(self, groups: Array, offsets: Array, harm: Array) -> "Best":
+        """The same, with these offsets for the groups that they harm more."""
+        is_better = by_agent(groups, harm > self.harm) > 0
+        return Best(jnp.where(is_better, offsets, self.offsets), jnp.fmax(harm, self.harm))
+
+
+def by_agent(groups: Array, by_group: Array) -> Array:
+    """[agents, 1]: the entry of each agent's group."""
+    return (groups * by_group[:, None]).sum(0)[:, None]
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,22 @@ class Pgd(Attack):
         self, params: Params, carry: Carry, scene: Scene, key: Array
     ) -> tuple[Carry, Perturbation]:
         return carry, Crafter(scene, key).craft(self.steps, RESTARTS)
+
+
+@dataclass(frozen=True)
+class HastyPgd(Attack):
+    """One step of it, for training. Each episode draws its share of the radius."""
+
+    needs = ("observation gradients",)
+
+    def init(self, params: Params, key: Array) -> Array:
+        return draws.uniform(key, ())
+
+    def perturb_observations(
+        self, params: Params, carry: Array, scene: Scene, key: Array
+    ) -> tuple[Array, Perturbation]:
+        crafter = Crafter(scene._replace(radius=carry * scene.radius), key, is_hasty=True)
+        return carry, crafter.craft(1, RESTARTS[:1])
 
 
 @dataclass(frozen=True)
@@ -113,22 +142,11 @@ class Crafter:
         """`groups` [groups, agents] are sets of victims, each of which is tried by itself."""
         radius, norm = self.scene.radius, self.scene.norm
         shape = self.scene.timestep.observations.shape
-        worth, clean = self.worth, self.clean  # Found here, and not inside a loop.
-
-        def by_agent(by_group: Array) -> Array:
-            return (groups * by_group[:, None]).sum(0)[:, None]
+        worth = self.worth  # Found here, and not inside a loop.
 
         def assess(offsets: Array, targets: Array) -> tuple[Array, tuple[Array, Array]]:
-            if self._takes_one_pass:
-                values = jnp.where(groups[..., None], self._values(offsets)[None], clean[None])
-            else:
-                values = jax.vmap(self._values)(groups[..., None] * offsets[None])
-            gaps, harm = jax.vmap(self._assess, (0, 0, None))(values, groups, targets)
+            gaps, harm = self._tried(groups, offsets, targets)
             return gaps.sum(), (gaps, harm)
-
-        def kept(best: Best, offsets: Array, harm: Array) -> Best:
-            is_better = by_agent(harm > best.harm) > 0
-            return Best(jnp.where(is_better, offsets, best.offsets), jnp.fmax(harm, best.harm))
 
         def descend(best: Best, restart_and_key: tuple[Restart, Array]) -> tuple[Best, None]:
             restart, key = restart_and_key
@@ -138,13 +156,13 @@ class Crafter:
             def step(state: State, _: None) -> tuple[Any, None]:
                 offsets, best, lengths, last_gaps = state
                 level = jnp.where(
-                    aims_high, most, jnp.minimum(by_agent(best.harm.clip(0)) + 1e-3, most)
+                    aims_high, most, jnp.minimum(by_agent(groups, best.harm.clip(0)) + 1e-3, most)
                 )
                 targets = (worth >= level) & (worth > 0)
                 grads, (gaps, harm) = jax.grad(assess, has_aux=True)(offsets, targets)
                 lengths *= jnp.where(gaps < last_gaps, AFTER_A_GAIN, AFTER_A_LOSS)
-                moved = offsets - by_agent(lengths) * steepest(jnp.nan_to_num(grads), norm)
-                best = kept(best, offsets, harm)
+                moved = offsets - by_agent(groups, lengths) * steepest(jnp.nan_to_num(grads), norm)
+                best = best.kept(groups, offsets, harm)
                 return (onto_ball(moved, radius, norm), best, lengths, gaps), None
 
             offsets = jnp.zeros(shape) if start is None else start
@@ -154,13 +172,28 @@ class Crafter:
             lengths = jnp.full(len(groups), reach / AFTER_A_GAIN)
             state: State = offsets, best, lengths, jnp.full(len(groups), jnp.inf)
             (offsets, best, *_), _ = jax.lax.scan(step, state, length=steps, unroll=steps <= 2)
-            return kept(best, offsets, assess(offsets, worth > 0)[1][1]), None
+            return best.kept(groups, offsets, self._tried(groups, offsets, worth > 0)[1]), None
 
         best = Best(jnp.zeros(shape), jnp.full(len(groups), -jnp.inf))
         if len(restarts) == 1:
             return descend(best, (restarts[0], self.key))[0]
         schedule = Restart(*map(np.array, zip(*restarts, strict=True)))
         return jax.lax.scan(descend, best, (schedule, draws.split(self.key, len(restarts))))[0]
+
+    def _tried(self, groups: Array, offsets: Array, targets: Array) -> tuple[Array, Array]:
+        """`_assess` for each group, when it alone gets its offsets."""
+        if self._takes_one_pass:
+            values = jnp.where(groups[..., None], self._values(offsets)[None], self.clean[None])
+        else:
+            values = jax.vmap(self._values)(groups[..., None] * offsets[None])
+        return jax.vmap(self._assess, (0, 0, None))(values, groups, targets)
+
+    def _harm(self, values: Array) -> Array:
+        """The worth of what the agents would do. For a team that draws, it is the mean."""
+        assert self.scene.insight is not None
+        if temperature := getattr(self.scene.insight.policy, "temperature", 0):
+            return (jnp.exp(log_probabilities(values / temperature, self.mask)) * self.worth).sum()
+        return values_of(self.worth, best_actions(values, self.mask)).sum()
 
     def _assess(self, values: Array, is_victim: Array, targets: Array) -> tuple[Array, Array]:
         """How far the `targets` trail the other actions, and the harm as it is."""
@@ -173,9 +206,9 @@ class Crafter:
             return (rest - own) * wanted.any(1)
 
         gaps = jnp.where(is_victim, behind(targets), jnp.maximum(behind(targets), 0))
-        harm = values_of(self.worth, best_actions(values, self.mask)).sum()
+        harm = self._harm(values)
         # Among offsets that do equal harm, the one nearest its aim also misleads the memory most.
         aims = (self.worth == self.worth.max(1, keepdims=True)) & (self.worth > 0)
         nearness = -1e-3 * jnp.tanh((behind(aims) * is_victim).sum())
-        can_matter = (aims.any(1) & is_victim).any() | (harm > 0)
+        can_matter = (aims.any(1) & is_victim).any() | (harm > self._harm(self.clean))
         return gaps.sum(), jnp.where(can_matter, harm + nearness, -jnp.inf)

@@ -21,8 +21,7 @@ from jromance.networks.policy import Decision
 from jromance_envs import EnvSpec, draws
 
 POOL, GAMES, MUTANTS = 16, 64, 40
-LONGEST_PLAN = 128
-FIRST_CREDIT = 2 * LONGEST_PLAN
+FIRST_CREDIT = 2 * plans.LONGEST_PLAN
 """It buys two rounds in the longest game, and many in a short one."""
 # Which place in the pool each game replays. A round with mutants has only the first 24 to spare.
 REPLAYS = np.concatenate(
@@ -104,12 +103,12 @@ class Planning(Attack):
     @property
     def steps(self) -> int:
         """The length of a plan."""
-        return min(self.spec.max_steps + 1, LONGEST_PLAN)
+        return plans.plan_steps(self.spec)
 
     @property
     def blank_book(self) -> np.ndarray:
         """Openings that never strike."""
-        return np.full((POOL, self.steps, self.spec.num_agents), PASS, np.int16)
+        return plans.blank(self.spec, POOL)
 
     def init(self, params: PlannerParams, key: Array) -> SearchState:
         pool = Pool(params.book, *jnp.zeros((3, POOL)))
@@ -189,10 +188,11 @@ class Planning(Attack):
         tallies = jax.vmap(lambda plan, key: imagine(self.script, plan, steps, key))(
             pool.plans[places], keys[-GAMES:]
         )
-        wins, scores = self._judge(tallies, now.past.earned, orders.by_wins)
+        scores = tallies.score(now.past.earned, self.spec.return_scale, orders.by_wins)
         shares = jax.nn.one_hot(places, POOL + MUTANTS).T
         totals, games = shares @ scores, shares.sum(1)
-        pool = Pool(pool.plans, pool.scores + totals, pool.wins + shares @ wins, pool.games + games)
+        wins = pool.wins + shares @ tallies.may_win
+        pool = Pool(pool.plans, pool.scores + totals, wins, pool.games + games)
         # How much one plan's games differ. Where nothing is left to chance, one game is proof.
         errors = scores - (totals / jnp.maximum(games, 1))[places]
         noise = jnp.sqrt((errors**2).sum() / (GAMES - (games > 0).sum()))
@@ -205,15 +205,6 @@ class Planning(Attack):
         pool = pool.merged().ranked(doubt)
         pool = Pool(pool.plans, *(sums * ~is_blind for sums in pool[1:]))
         return now._replace(pool=pool, length=length, reach=reach)
-
-    def _judge(self, tallies: Tally, past: Array, by_wins: Array) -> tuple[Array, Array]:
-        """Whether the team may have won each game, and its score. Lower is better for the attacker.
-
-        Among wins, which often have equal returns, one with fewer survivors was nearer to a loss.
-        """
-        earned = (tallies.earned + past) / self.spec.return_scale
-        wins = jnp.float32(tallies.is_won | ~tallies.is_over)
-        return wins, jnp.where(by_wins, wins * (1 + 0.3 * tallies.alive) + 0.3 * earned, earned)
 
 
 @dataclass(frozen=True)

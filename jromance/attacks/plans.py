@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene, force_worst_actions
 from jromance.attacks.pgd import RESTARTS, Crafter, Pgd
 from jromance.networks.policy import Decision, best_actions, values_of
-from jromance_envs import TimeStep, draws
+from jromance_envs import EnvSpec, TimeStep, draws
 
 PASS, WORST, FIRST_ACTION = range(3)
+LONGEST_PLAN = 128
 CRAFTING_STEPS = 2
 BLIND_PLACES = 6
 
@@ -39,6 +41,29 @@ class Tally(NamedTuple):
         """The first moment's reward was earned before the plan began."""
         earned = self.earned + step.reward * (self.time > 0)
         return Tally(self.time + 1, earned, step.won, step.done, step.alive.mean())
+
+    @property
+    def may_win(self) -> Array:
+        """1 if the team has won, or still could."""
+        return jnp.float32(self.is_won | ~self.is_over)
+
+    def score(self, past: Array | float, return_scale: float, by_wins: Array | bool) -> Array:
+        """The team's, with what it earned in the `past`. Lower is better for the attacker.
+
+        Among wins, which often have equal returns, one with fewer survivors was nearer to a loss.
+        """
+        earned = (self.earned + past) / return_scale
+        return jnp.where(by_wins, self.may_win * (1 + 0.3 * self.alive) + 0.3 * earned, earned)
+
+
+def plan_steps(spec: EnvSpec) -> int:
+    """The length of a plan in that game."""
+    return min(spec.max_steps + 1, LONGEST_PLAN)
+
+
+def blank(spec: EnvSpec, count: int) -> np.ndarray:
+    """So many plans that never strike."""
+    return np.full((count, plan_steps(spec), spec.num_agents), PASS, np.int16)
 
 
 @dataclass(frozen=True)

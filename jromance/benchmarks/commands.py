@@ -35,7 +35,7 @@ def _other_limit(kind: str) -> str:
 
 
 def _evaluate(attack: str, kind: str) -> Command:
-    episodes = " --episodes 32 --effort 1" * attack.startswith(("planner", "pgd"))
+    episodes = " --episodes 32 --effort 1" * attack.startswith(("planner", "pgd", "black"))
     other = "" if "traitor" in attack else _other_limit(kind)
     return Command(f"evaluate {{team}} --attack {attack}{episodes}", other)
 

@@ -18,7 +18,7 @@ from jromance.utils.types import Values
 TEAM_HELP = "A run folder, another project's checkpoint, or a policy's package.module:name."
 ATTACK_HELP = (
     "none, random, planner, planner-any, wolfpack, traitor, learned-traitor, obs-mode1, obs-mode2, "
-    "obs-mode3, pgd, planner-obs, disabled, weakened, package.module:name, "
+    "obs-mode3, pgd, black-box, planner-obs, disabled, weakened, package.module:name, "
     "a run or audit with attackers, or attackers' .th files."
 )
 

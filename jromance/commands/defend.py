@@ -98,7 +98,8 @@ def _settings(one: LoadedTeam, given: Values, found: Record | None) -> DefendSet
 
 
 def _fit(one: LoadedTeam, settings: DefendSettings, folder: Path, options: Options) -> Fitting:
-    fitter = Fitter(one.env, one.team.policy, Defense(one.env.spec, settings.hidden_size), settings)
+    defense = Defense(one.env.spec, settings.hidden_size, settings.clip_only)
+    fitter = Fitter(one.env, one.team.policy, defense, settings)
     spread, latest = Spread.over_devices(len(one.seeds), one.env), checkpoints.latest(folder)
     inputs = spread.place((one.params, seed_keys(one.seeds, FOLDER)))
     start, done = spread.jit(fitter.start, (0, 0)), int(latest.name) if latest else 0

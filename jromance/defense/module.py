@@ -57,16 +57,21 @@ class Defense:
 
     spec: EnvSpec
     hidden_size: int
+    clip_only: bool = False
+    """It has no networks, and only keeps each entry within its bounds."""
 
     def init_params(self, key: Array) -> Params:
         """New weights, and bounds that no observation has widened yet."""
         agents, size = self.spec.num_agents, self.spec.observation_size
         inputs = jnp.zeros((agents, size)), jnp.zeros((agents, agents)), jnp.zeros((2, size))
-        networks = Networks(self.hidden_size).init(key, *inputs)["params"]
+        networks = {} if self.clip_only else Networks(self.hidden_size).init(key, *inputs)["params"]
         return {"networks": networks, "bounds": jnp.full((2, size), jnp.inf).at[1].set(-jnp.inf)}
 
     def judge(self, params: Params, seen: Array, visible: Array) -> Verdict:
         """The verdict on observations [agents, size], given who hears whom."""
+        if self.clip_only:
+            tame = seen.clip(params["bounds"][:1], params["bounds"][1:])
+            return Verdict(jnp.where((tame != seen).any(-1), 1.0, -1.0), tame)
         inputs = seen, jnp.float32(visible), params["bounds"]
         return apply(Networks(self.hidden_size), params["networks"], *inputs)
 

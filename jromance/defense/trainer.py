@@ -144,7 +144,8 @@ class Fitter:
             return OPTIMIZER.step(trainee, jax.grad(loss)(trainee.params), rate)
 
         trainee = state.trainee._replace(params=state.trainee.params | {"bounds": bounds})
-        trainee = jax.lax.fori_loop(0, due(settings.updates, turn), update, trainee)
+        if not self.defense.clip_only:
+            trainee = jax.lax.fori_loop(0, due(settings.updates, turn), update, trainee)
         return state._replace(trainee=trainee, replay=replay)
 
     def _perturbation(self, key: Array) -> Perturbation:

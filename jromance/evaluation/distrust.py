@@ -38,9 +38,9 @@ def signs(
         if point.score > half_of(clean.score):
             fails = f"{point.attack} fails even with no limit"
             yield "unbounded", f"{fails}, so it cannot be relied on against this team"
-    blind = [one for one in points if one.attack.startswith("obs-mode")]
+    blind = [one for one in points if one.attack.startswith(("obs-mode", "black-box"))]
     for pgd in (one for one in points if one.attack == "pgd"):
         if better := [one for one in blind if one.limit <= pgd.limit and one.is_below(pgd)]:
-            beats = f"{better[0].attack}, which is noise, beats pgd at radius {pgd.limit:g}"
+            beats = f"{better[0].attack}, which uses no gradient, beats pgd at {pgd.limit:g}"
             yield "gradients", f"{beats}, so the team's gradients mislead"
             break

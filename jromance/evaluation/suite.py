@@ -22,11 +22,11 @@ from jromance.settings.schema import AuditSettings
 from jromance.utils.paths import read_json, write_whole
 from jromance.utils.types import Params, Row
 
-VERSION = "1"
+VERSION = "2"
 """Raise it with any change that moves a figure: to the members, or to how one of them plays."""
 MEMBERS: dict[Kind, tuple[str, ...]] = {
     "actions": ("random", "planner", "planner-any", "wolfpack", "traitor", "learned-traitor"),
-    "observations": ("obs-mode1", "obs-mode2", "obs-mode3", "pgd", "planner-obs"),
+    "observations": ("obs-mode1", "obs-mode2", "obs-mode3", "pgd", "black-box", "planner-obs"),
 }
 CHANGED_GAMES = ("disabled", "weakened")
 QUICK_MEMBERS = ("none", "random", "planner", "planner-any", "obs-mode3", "pgd")

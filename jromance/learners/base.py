@@ -60,6 +60,8 @@ class LearnerSetup:
     """The agents'."""
     regularizer: Regularizer | None = None
     """The run's, if it has one."""
+    methods_regularizer: Regularizer | None = None
+    """That of the stage's method, which has its weight in it."""
 
 
 @dataclass(frozen=True)
@@ -117,11 +119,15 @@ class Learner:
         raise NotImplementedError
 
     def penalty(self, params: Params, batch: Batch, key: Array) -> Array | float:
-        """The run's regularizer, weighted. An `update` of your own must add it to its loss."""
-        if (regularizer := self.setup.regularizer) is None:
-            return 0.0
-        term = regularizer.loss(self.policy, params, batch, jax.random.fold_in(key, 1))
-        return self.setup.settings.regularizer_weight * term
+        """The run's and the method's regularizers. An `update` of your own must add this."""
+        setup = self.setup
+        weights = setup.settings.regularizer_weight, 1
+        terms = zip(weights, (setup.regularizer, setup.methods_regularizer), strict=True)
+        return sum(
+            weight * term.loss(self.policy, params, batch, jax.random.fold_in(key, number))
+            for number, (weight, term) in enumerate(terms, 1)
+            if term is not None
+        )
 
     def team_value(self, params: Params, values: Array, actions: Array, step: TimeStep) -> Array:
         """Q_tot for Wolfpack, given the agents' outputs `values`. By default it is their sum."""

@@ -65,10 +65,8 @@ def load_defense(one: LoadedTeam, where: PathLike | bool) -> LoadedDefense:
     record = read_record(folder / RECORD)
     if not _is_for(record, one, folder):
         raise InputError(f"the defense in {folder} was fitted for another team")
-    defense, saved = (
-        Defense(one.env.spec, record.settings.hidden_size),
-        checkpoints.load(folder / WEIGHTS),
-    )
+    defense = Defense(one.env.spec, record.settings.hidden_size, record.settings.clip_only)
+    saved = checkpoints.load(folder / WEIGHTS)
     arrays.require_finite(saved, folder / WEIGHTS)
     shapes = jax.eval_shape(jax.vmap(defense.init_params), seed_keys(one.seeds, FOLDER))
     try:

@@ -60,13 +60,15 @@ class Start:
 
     def inherited(self, given: Values) -> Values:
         """The settings that it brings: its networks, its way of playing and its seeds."""
-        names = {*NETWORK_SETTINGS, "team.last_action", "team.temperature", "first_seed"}
+        names = {*NETWORK_SETTINGS, "team.last_action", "first_seed"}
+        if self.values.get("team.temperature"):  # A greedy team leaves that to the method.
+            names.add("team.temperature")
         if "first_seed" not in given:
             names.add("seeds")
         options = ("network_options.", "learner_options.")
-        # Logits would make poor Q-values.
+        # Logits would make poor Q-values, and Q-values poor logits.
         is_policy = isinstance(self.saved, Imported) and self.saved.checkpoint.is_policy
-        return ({"learner": "mappo"} if is_policy else {}) | {
+        return {"learner": "mappo" if is_policy else "qmix"} | {
             name: value
             for name, value in self.values.items()
             if name in names or name.startswith(options)

@@ -202,7 +202,8 @@ def _one_per_cell(rows: pd.DataFrame) -> pd.DataFrame:
     """Of two tests of a cell, the longer counts. Of two searches, the one that did more harm."""
     cell = ["method", "attack", *LIMITS, "seed"]
     rows = rows.assign(is_audit=rows.groupby(cell, dropna=False).is_audit.transform("any"))
-    is_search = rows.converged.notna() | rows.effort.notna() | rows.attack.str.match(r"pgd($| \()")
+    is_crafted = rows.attack.str.match(r"(pgd|black-box)($| \()")
+    is_search = rows.converged.notna() | rows.effort.notna() | is_crafted
     precedence = rows.assign(episodes=-rows.episodes.mask(is_search, 0))
     kept = precedence.sort_values(["episodes", score_name(rows)], kind="stable").drop_duplicates(
         cell

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack
-from jromance.learners.base import Clock
+from jromance.learners.base import Clock, Regularizer
 from jromance.learners.returns import Returns
 from jromance.networks.team import Team
 from jromance.rollout import Ball, Rollout, RolloutParams, Windows
@@ -140,6 +140,11 @@ class Method:
     def trained_attackers(self, state: State) -> AttackerSet | None:
         """The attackers that have just learned, among which an audit looks for the best."""
         return self.tested_attackers(state)
+
+    @property
+    def regularizer(self) -> Regularizer | None:
+        """A term that it adds to the team's loss, beside the run's own."""
+        return None
 
     @property
     def shares_attacker_turns(self) -> bool:

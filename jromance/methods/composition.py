@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from jromance.attacks.base import Attack
-from jromance.learners.base import Clock
+from jromance.learners.base import Clock, Regularizer
 from jromance.methods.base import AttackerSet, Method, Turn
 from jromance.rollout import Windows
 from jromance.settings.kinds import Kind
@@ -77,6 +77,10 @@ class Extension(Method):
     @property
     def test_attack(self) -> Attack:
         return self.base.test_attack
+
+    @property
+    def regularizer(self) -> Regularizer | None:
+        return self.base.regularizer
 
     @property
     def shares_attacker_turns(self) -> bool:

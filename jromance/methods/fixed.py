@@ -12,6 +12,7 @@ from jromance.attacks.base import NO_ATTACK, Attack
 from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.learned import feature_size
 from jromance.attacks.learning import LearningAttack
+from jromance.attacks.noise import SparseNoise
 from jromance.learners.base import Clock
 from jromance.learners.optimizer import Optimizer, TrainState
 from jromance.methods.base import AttackerSet, Method, MethodSetup
@@ -97,6 +98,11 @@ def random(setup: MethodSetup) -> Method:
 def random_obs(setup: MethodSetup) -> Method:
     """ROMAO's baseline of random noise."""
     return Fixed(FIXED_ATTACKS["obs-mode2"])
+
+
+def random_sparse(setup: MethodSetup) -> Method:
+    """A control for ROMAO: its attacker's random moves, with nothing learned."""
+    return Fixed(SparseNoise(setup.settings.obs_attacker.redraw_chance))
 
 
 def fixed(setup: MethodSetup) -> Method:

@@ -11,6 +11,7 @@ from jromance.methods.stage import Stage
 from jromance.networks.team import Team
 from jromance.rollout import Ball
 from jromance.settings.kinds import Kind
+from jromance.settings.parts import method_spec
 from jromance.settings.resolution import RunSettingsT
 from jromance.settings.schema import AuditSettings
 from jromance.settings.values import replaced
@@ -42,7 +43,9 @@ def training_stages(
     if harden.steps:
         team = with_setup(learner, settings=settings, stage=harden)
         method = make_method(MethodSetup(env, team, settings, harden, scale, attacks, given.budget))
-        turns, ball = (harden.attacker_turns, harden.team_turns), Ball.of(settings)
+        team = with_setup(team, methods_regularizer=method.regularizer)
+        has_turns = "harden.attacker_turns" not in method_spec(settings.method).unused
+        turns, ball = (harden.attacker_turns * has_turns, harden.team_turns), Ball.of(settings)
         stages.append(
             Stage(
                 "harden", env, team, method, settings.budget, harden, *turns, settings.radius, ball

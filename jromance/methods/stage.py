@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from jromance.attacks.base import NO_ATTACK
@@ -32,6 +33,8 @@ class StageState(NamedTuple):
     games: State
     first_params: Params
     """The team as the stage found it."""
+    average: Params = None
+    """A running mean of the team's weights, if the stage keeps one."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,12 @@ class Stage:
         example = jax.eval_shape(
             lambda: Batch.of(self.method.play_turn(method, games, turn, key)[1])
         )
-        return StageState(self.learner.init(params, example), method, games, params)
+        average = params if self._averaging else None
+        return StageState(self.learner.init(params, example), method, games, params, average)
+
+    def team(self, state: StageState) -> Params:
+        """The team that is tested and saved."""
+        return state.average if self._averaging else self.learner.params(state.coach)
 
     def restart(self, state: StageState, key: Array) -> StageState:
         """The same state, with new games."""
@@ -119,7 +127,15 @@ class Stage:
             metrics |= {name: values[turns].mean() for name, values in logs.items()}
         metrics |= {name: values.sum() for name, values in by_turn[-1].items()}
         metrics.setdefault("extra_steps", jnp.int32(0))
+        if self._averaging:
+            # Early on the span is shorter, so that the mean does not lag behind a fast start.
+            rate = jnp.minimum(1 / (self._averaging * (index + 1)), 1)
+            state = state._replace(average=optax.incremental_update(params, state.average, rate))
         return state._replace(method=method), metrics
+
+    @property
+    def _averaging(self) -> float:
+        return getattr(self.settings, "averaging", 0.0)
 
     def turn(self, params: Params, generation: Array, number: Array) -> Turn:
         """That turn of that generation, for a team with these params."""

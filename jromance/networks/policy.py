@@ -67,6 +67,11 @@ class Wrapper:
         """The inner policy's first memory."""
         return self.policy.init()
 
+    @property
+    def temperature(self) -> float:
+        """That at which the inner policy draws its actions, or 0."""
+        return getattr(self.policy, "temperature", 0.0)
+
 
 def innermost_params(policy: Policy, params: Params) -> Params:
     """The params of the policy inside any wrappers."""

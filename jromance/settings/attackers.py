@@ -53,6 +53,8 @@ class AttackerSettings(Section):
     """0 gives Eq. 3's one-step target."""
     target_rate: Rate = 0.05
     """How far the target network moves after each gradient step."""
+    restart_chance: Share = 0.0
+    """Without an archive: the chance that an attacker starts a generation untrained."""
     learning_share: Rate = 1.0
     """Attackers stop learning after this share of the stage."""
     keep: Size = 5
@@ -76,6 +78,23 @@ class ArchiveSettings(Section):
     """A candidate is new if its nearest distance exceeds this share of its mean distance."""
     threshold_end: Share = 0.5
     """That share at the stage's end."""
+
+
+class LeagueSettings(Section):
+    """The league's attackers, and how hard they press."""
+
+    misleading: Share = 0.25
+    """The share of games under an attack on observations. The rest meet the plans."""
+    plans: Size = 512
+    """Plans of recent episodes that an island keeps."""
+    tournament: Annotated[Count, Field(ge=1, le=256)] = 6
+    """A parent is the most harmful of so many plans; 1 is no selection."""
+    win_rate: Share = 0.7
+    """The budget in training rises while the team wins more than this share of its games."""
+    most_budgets: Annotated[Number, Field(ge=1, le=100)] = 3.0
+    """How far it may rise, as a multiple of the run's."""
+    consistency_weight: Annotated[Number, Field(ge=0, le=10**6)] = 0.03
+    """The weight of the penalty on changes of policy under perturbed observations."""
 
 
 class ObsAttackerSettings(Section):
@@ -109,8 +128,8 @@ class ObsAttackerSettings(Section):
     """Past attackers that are kept; the oldest gives way."""
     pool_noise: Annotated[Number, Field(ge=0)] = 2.0
     """While the team trains, each episode draws the noise on their latents from 0 to this."""
-    shares_turns: bool = True
-    """The team also learns from the attacker's turns, random moves included."""
+    shares_turns: bool = False
+    """The team also learns from the attacker's turns, some of whose random moves are Mode 3."""
     keep: Size = 5
     """How many of the strongest are saved."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from jromance.utils.types import Setting
+from jromance.utils.types import Setting, Values
 
 
 def _as_number(value: Setting) -> Any:
@@ -53,3 +53,8 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @classmethod
+    def defaults_for(cls, values: Values) -> Values:
+        """The defaults that hang on other settings, whose `values` are not yet checked."""
+        return {}

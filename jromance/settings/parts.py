@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BeforeValidator
 
@@ -21,7 +21,7 @@ class MethodSpec(NamedTuple):
     """The import name of a function that makes it from a `MethodSetup`."""
     unused: tuple[str, ...] = ()
     """The settings and sections that it ignores."""
-    kind: Kind = "actions"
+    kind: Kind | Literal["both"] = "actions"
     attack: str | None = None
     """The name of the attack that it trains against, if that has one."""
     offers_attackers: bool = True
@@ -52,13 +52,17 @@ def in_both_stages(**values: Setting) -> Values:
 
 FOR_ACTIONS = ("attacker", "archive", "harden.mixer_sees_budget")
 FOR_OBSERVATIONS = ("obs_attacker", "hyar", "log.map_updates")
-_ON_ACTIONS, _ON_OBSERVATIONS = ("radius", *FOR_OBSERVATIONS), ("budget", *FOR_ACTIONS)
+_ON_ACTIONS = ("radius", "league", *FOR_OBSERVATIONS)
+_ON_OBSERVATIONS = ("budget", "league", *FOR_ACTIONS)
+_NO_LEARNED_ATTACKERS = ("attacker", "archive", *FOR_OBSERVATIONS)
 _ONE_ATTACKER = ("attacker.population", "attacker.diversity_weight", "attacker.keep")
 _POOL = ("hyar", "log.map_updates", "obs_attacker.pool_size", "obs_attacker.keep")
 
 METHODS = {
     # A vanilla run keeps both limits, as the defaults for its tests.
-    "vanilla": MethodSpec("jromance.methods.fixed:vanilla", (*FOR_ACTIONS, *FOR_OBSERVATIONS)),
+    "vanilla": MethodSpec(
+        "jromance.methods.fixed:vanilla", ("league", *FOR_ACTIONS, *FOR_OBSERVATIONS)
+    ),
     "random": MethodSpec(
         "jromance.methods.fixed:random", ("attacker", "archive", *_ON_ACTIONS), attack="random"
     ),
@@ -70,7 +74,9 @@ METHODS = {
         ("archive", "attacker.diversity_weight", *_ON_ACTIONS),
     ),
     "romance": MethodSpec(
-        "jromance.methods.romance.evolution:romance", _ON_ACTIONS, plays_extra_steps=True
+        "jromance.methods.romance.evolution:romance",
+        ("attacker.restart_chance", *_ON_ACTIONS),
+        plays_extra_steps=True,
     ),
     "wall": MethodSpec(
         "jromance.methods.wall:wall",
@@ -85,11 +91,23 @@ METHODS = {
         "observations",
         attack="obs-mode2",
     ),
+    "random-sparse": MethodSpec(
+        "jromance.methods.fixed:random_sparse",
+        (*_ON_OBSERVATIONS, *FOR_OBSERVATIONS),
+        "observations",
+        attack="obs-mode3",  # Some of its moves are exactly that.
+    ),
     "one-agent": MethodSpec(
         "jromance.methods.romao.pool:one_agent", (*_ON_OBSERVATIONS, *_POOL), "observations"
     ),
     "romao": MethodSpec("jromance.methods.romao.pool:romao", _ON_OBSERVATIONS, "observations"),
-    "fixed": MethodSpec("jromance.methods.fixed:fixed", ("attacker", "archive", *FOR_OBSERVATIONS)),
+    "league": MethodSpec(
+        "jromance.methods.league.league:League",
+        ("harden.attacker_turns", *_NO_LEARNED_ATTACKERS),
+        "both",
+        offers_attackers=False,
+    ),
+    "fixed": MethodSpec("jromance.methods.fixed:fixed", ("league", *_NO_LEARNED_ATTACKERS)),
 }
 
 _QPLEX = ("team.qplex_heads", "team.qplex_hidden_size")
@@ -129,6 +147,11 @@ BUILT_IN: dict[str, Collection[str]] = {
 def method_spec(name: str) -> MethodSpec:
     """The entry of a built-in method. A user's may read every setting."""
     return METHODS.get(name, MethodSpec(name))
+
+
+def usual_learner(method: str, env: str) -> str:
+    """The league does far better with PPO, but on the grid PPO never learns to catch."""
+    return "mappo" if method == "league" and env != "predator-prey" else "qmix"
 
 
 def learner_spec(name: str) -> LearnerSpec:

@@ -51,7 +51,7 @@ PAPER = {
     **in_section("pretrain", steps=2_000_000, team_turns=50, updates=4, target_every=50),
     **in_section("pretrain", learning_rate=5e-4, replay_windows=5000, epsilon_steps=50_000),
     **in_section("harden", steps=800 * 6 * 4 * 64, attacker_turns=3, team_turns=3, updates=10),
-    **in_section("harden", replay_windows=8000, max_grad_norm=5.0),
+    **in_section("harden", replay_windows=8000, max_grad_norm=5.0, averaging=0.0),
     **in_section("harden", epsilon_start=0.1, epsilon_end=0.02, epsilon_steps=8000),
     **in_section("search", steps=800 * 3 * 4 * 64, envs=4, window=64, attacker_turns=3),
     **in_section("attacker", layers=1, smoothing=0.02, optimizer="rmsprop", learning_rate=2e-4),
@@ -64,7 +64,7 @@ PAPER = {
     ),
     **in_section("obs_attacker", learning_rate=3e-4, td_lambda=0.0, target_rate=0.005),
     **in_section("obs_attacker", saturation_cost=0.0, random_share=0.0, redraw_chance=1.0),
-    **in_section("obs_attacker", pool_noise=0.0, shares_turns=False),
+    **in_section("obs_attacker", pool_noise=0.0),
     **in_section("hyar", latent_size=64, hidden_size=256, layers=2, kl_weight=0.5),
     **in_section("hyar", warm_up_turns=1000, warm_up_updates=10_000, warm_up_learning_rate=1e-4),
     **in_section("hyar", calibration_size=5000),
@@ -72,6 +72,12 @@ PAPER = {
 
 # It plays the games of a whole population, and replays as much.
 ONE_ATTACKER = in_section("attacker", replay_windows=128, batch_windows=64)
+# ROMANCE's attackers give way to untrained ones at this chance, so the baselines' do too.
+RESTARTS = in_section("attacker", restart_chance=0.05)
+BASELINES = {
+    "rarl": RESTARTS | in_section("attacker", replay_windows=128, batch_windows=32),
+    "rap": RESTARTS,
+}
 # ROMAO's attacker starts each generation with an empty replay, so generations are few and long.
 OBSERVATIONS = in_section("harden", attacker_turns=64, team_turns=64)
 REAL_GAME_OBSERVATIONS = in_section("harden", attacker_turns=256, team_turns=256)
@@ -88,6 +94,12 @@ PAPER_WALL = {
     **in_section("harden", target_every=50, epsilon_start=0.0, epsilon_end=0.0),
     "team.last_action": "chosen",
 }
+
+# A league's team draws its actions, so that a planner cannot pick out its one losing future.
+LEAGUE = {"radius": 2.0, "team.temperature": 1.0, "ppo.entropy_weight": 0.02}
+LEAGUE_SCHEDULE = in_section("harden", steps=33_554_432, envs=128, team_turns=32)
+# Q-values lie far closer together than logits.
+LEAGUE_Q_LEARNING = {"team.temperature": 0.03, "harden.batch_windows": 32}
 
 SMOKE = {
     **in_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
@@ -114,14 +126,21 @@ def preset_values(chosen: RunSettings) -> Values:
         values |= PAPER | {"harden.learning_rate": rate, "bootstrap_time_outs": not map_name}
         if isinstance(chosen, AuditSettings):  # It wants the strongest attackers.
             values |= in_section("attacker", learning_share=1.0, smoothing=0.0)
+        if "rarl" in chosen.methods.values():  # It replays as much as a population.
+            values |= in_section("attacker", batch_windows=32, replay_windows=1000)
         if "wall" in chosen.methods.values():  # Its authors train against three waves on 2s3z.
             values |= PAPER_WALL | ({"budget": 21} if map_name == "2s3z" else {})
         return values | (PAPER_OBSERVATIONS if "observations" in chosen.methods else {})
     values |= TUNED.get(family, {}) | TUNED.get(chosen.env, {})
     if isinstance(chosen, TrainSettings):
         values |= learner_spec(chosen.learner_base or chosen.learner).defaults
+        values |= BASELINES.get(chosen.method, {})
     values |= REAL_GAME if family == "smac" and not getattr(chosen, "in_simulator", False) else {}
     values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
-    if "observations" in chosen.methods:
+    if isinstance(chosen, TrainSettings) and chosen.method == "league":
+        is_q_learning = "ppo" in learner_spec(chosen.learner_base or chosen.learner).unused
+        values |= LEAGUE | (LEAGUE_Q_LEARNING if is_q_learning else {})
+        values |= LEAGUE_SCHEDULE if family != "smac" else {}
+    elif "observations" in chosen.methods:
         values |= REAL_GAME_OBSERVATIONS if family == "smac" else OBSERVATIONS
     return values | {"smoke": SMOKE, "quick": QUICK}.get(chosen.preset, {})

@@ -67,6 +67,8 @@ MAY_BE_ABSENT |= {
     "hardware",
     "team.qplex_hidden_size",
     "team.temperature",
+    "harden.averaging",
+    "attacker.restart_chance",
 }
 UNUSED_BY_METHOD = {name: spec.unused for name, spec in METHODS.items()}
 UNUSED_BY_LEARNER = {name: spec.unused for name, spec in LEARNERS.items()}
@@ -91,8 +93,8 @@ UNUSED_BY_KIND = {
     "observations": ("budget", "search", "generator", *FOR_ACTIONS),
 }
 UNUSED_BY_GENERATOR = {
-    "ega": (),
-    "ega-no-prior": ("attacker.attack_prior",),
+    "ega": ("attacker.restart_chance",),
+    "ega-no-prior": ("attacker.attack_prior", "attacker.restart_chance"),
     "pba": ("archive", "attacker.diversity_weight"),
     "ata": ("archive", "attacker.diversity_weight", "attacker.population"),
     "random": ("archive", "attacker", "search"),
@@ -120,10 +122,13 @@ def read_given(
             for part in ("env", *PARTS)
             if direct.get(part, choices.get(part)) != choices.get(part)
         )
+        kept = set(KEPT_AS_SAVED)
+        if direct.keys() & {"method", "learner"}:  # Whether the team draws follows these.
+            kept.remove("team.temperature")
         from_file = {
             name: value
             for name, value in from_file.items()
-            if (name in KEPT_AS_SAVED or value != usual.get(name)) and not name.startswith(replaced)
+            if (name in kept or value != usual.get(name)) and not name.startswith(replaced)
         }
     return _implied(from_file | direct)
 
@@ -243,6 +248,8 @@ def _breaches(settings: RunSettings) -> Iterator[str]:
     elif isinstance(settings, TrainSettings):
         if settings.method == "fixed" and not settings.attacks:
             yield "method fixed needs the attack to train against: give --attack"
+        if settings.method == "league" and settings.preset == "paper":
+            yield "league comes from neither paper, so it has no preset paper"
         for name, stage in (("pretrain", settings.pretrain), ("harden", settings.harden)):
             if stage.replay_windows < stage.envs and not _why_unused(
                 settings, f"{name}.replay_windows"

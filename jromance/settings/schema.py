@@ -8,6 +8,7 @@ from jromance.settings.attackers import (
     ArchiveSettings,
     AttackerSettings,
     HyarSettings,
+    LeagueSettings,
     ObsAttackerSettings,
 )
 from jromance.settings.kinds import (
@@ -30,7 +31,7 @@ from jromance.settings.kinds import (
     Size,
     Victims,
 )
-from jromance.settings.parts import method_spec, named_as
+from jromance.settings.parts import method_spec, named_as, usual_learner
 from jromance.settings.stages import (
     HardenSettings,
     LogSettings,
@@ -40,6 +41,7 @@ from jromance.settings.stages import (
     SearchSettings,
     TeamSettings,
 )
+from jromance.utils.types import Values
 
 Preset = Annotated[Literal["default", "paper", "smoke"], ANY_CASE]
 Generator = Annotated[Literal["ega", "ega-no-prior", "pba", "ata", "random"], ANY_CASE]
@@ -112,7 +114,7 @@ class TrainSettings(RunSettings):
     attack_kind: Literal["observations", "both"] | None = None
     """Recorded where those attacks, or a user's method, perturb observations. It is never given."""
     learner: Annotated[str, named_as("learner")] = "qmix"
-    """How the team learns."""
+    """How the team learns. With method league the default is mappo, except on predator-prey."""
     learner_base: str | None = None
     """Recorded where a user's learner extends a built-in one, whose defaults it then has."""
     network: Annotated[str, named_as("network")] = "gru"
@@ -135,14 +137,20 @@ class TrainSettings(RunSettings):
     """A run, or another project's checkpoint, whose team is hardened, in place of pre-training."""
     team: TeamSettings = TeamSettings()
     ppo: PpoSettings = PpoSettings()
+    league: LeagueSettings = LeagueSettings()
     pretrain: PretrainSettings = PretrainSettings()
     harden: HardenSettings = HardenSettings()
 
+    @classmethod
+    def defaults_for(cls, values: Values) -> Values:
+        method, env = (str(values.get(name)).strip().lower() for name in ("method", "env"))
+        return {"learner": usual_learner(method, env)}
+
     @property
     def methods(self) -> dict[Kind, str]:
-        if self.attack_kind == "both":
+        if (kind := self.attack_kind or method_spec(self.method).kind) == "both":
             return {"actions": self.method, "observations": self.method}
-        return {self.attack_kind or method_spec(self.method).kind: self.method}
+        return {kind: self.method}
 
     @property
     def attacks(self) -> list[str]:
@@ -253,6 +261,8 @@ class DefendSettings(EnvSettings):
     """Games played side by side."""
     hidden_size: Size = 128
     """Units in each hidden layer."""
+    clip_only: bool = False
+    """A control with no networks: each entry is clipped to the range seen in clean play."""
     updates: Pace = 8
     """Gradient steps for every 32 steps of the games. Unless it is given, it grows with `envs`."""
     batch_size: Size = 128

@@ -117,6 +117,8 @@ class HardenSettings(PretrainSettings):
     """Exploration after `epsilon_steps`."""
     epsilon_steps: Steps = 1_000_000
     """Steps over which exploration falls."""
+    averaging: Share = 0.1
+    """The team is a running mean of its weights, which lags by this share of the stage so far."""
     mixer_sees_budget: bool = True
     """Give the mixer, or MAPPO's critic, the share of the budget left (Eq. 9)."""
 
@@ -148,7 +150,7 @@ class LogSettings(Section):
     final_episodes: Episodes = 1024
     """Test episodes for each cell of the closing table."""
     planner_episodes: Episodes = 128
-    """The same under a planner or pgd, which take far longer."""
+    """The same under a planner, pgd or black-box, which take far longer."""
     attack: str | None = None
     """An attack to test against at log points too, such as another team's audit."""
     map_updates: Annotated[Count, Field(ge=1, le=10**6)] = 400

@@ -68,7 +68,8 @@ def validate(model: type[SectionT], values: Values) -> SectionT:
         if name not in known and not is_option:
             raise InputError(f"unknown setting {name!r}; did you mean {_meant(name, known)!r}?")
     try:
-        return model.model_validate(nest(flatten(model().model_dump()) | values))
+        defaults = flatten(model().model_dump()) | model.defaults_for(values)
+        return model.model_validate(nest(defaults | values))
     except ValidationError as error:
         problem = error.errors()[0]
         depth = 1 if problem["loc"][0] in known else 2  # A union adds the name of its member.

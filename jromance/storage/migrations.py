@@ -11,7 +11,8 @@ from jromance.utils.code_digest import CODE
 from jromance.utils.types import Values
 
 CHANGED_DEFAULTS = re.compile(
-    r"in_simulator|.*\.(updates|target_every|smoothing|attacker_turns|team_turns)"
+    r"in_simulator|.*\.(updates|target_every|smoothing|attacker_turns|team_turns|averaging)"
+    r"|attacker\.(batch_windows|replay_windows|restart_chance)|obs_attacker\.shares_turns"
 )
 """Settings whose defaults formats 1 and 2 chose by other rules."""
 DIGEST = r"[0-9a-f]{12}(?=, |$)"
@@ -31,6 +32,10 @@ def upgraded_settings(settings: Values, version: int) -> Values:
         settings = {"team.temperature": 0.0} | settings
     if settings.get("learner") == "qplex":
         settings = {"team.qplex_hidden_size": 0} | settings
+    if "harden.envs" in settings:
+        settings = {"harden.averaging": 0.0} | settings
+    if settings.get("method") in ("rarl", "rap"):
+        settings = {"attacker.restart_chance": 0.0} | settings
     if "harden.steps" in settings:
         settings = settings | {"hardware": settings.get("hardware", "cpu")}
     if version <= 2 and "radius" in settings:

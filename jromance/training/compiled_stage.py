@@ -69,7 +69,7 @@ def _networks(stage: Stage, state: StageState) -> Snapshot:
         pick(state.method)
         for pick in (method.saved_attackers, method.tested_attackers, method.trained_attackers)
     )
-    return Snapshot(stage.learner.params(state.coach), state.first_params, *attacker_sets)
+    return Snapshot(stage.team(state), state.first_params, *attacker_sets)
 
 
 class CompiledStage:

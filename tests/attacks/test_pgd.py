@@ -1,9 +1,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from games import Gauges, Jumpy
 from jromance.attacks.base import Insight, Scene
+from jromance.attacks.black_box import BlackBox
 from jromance.attacks.norms import onto_ball
 from jromance.attacks.pgd import Pgd
 from jromance.networks.policy import Decision, View
@@ -59,11 +61,44 @@ def test_a_restart_gets_past_a_gradient_of_zero():
     assert abs(strike(jnp.ones((3, 2), bool), Numb()).offset[4]) > 0.36
 
 
-def strike(mask, policy=None):
+def strike(mask, policy=None, attack=Pgd, **ball):
     step = CLEAN._replace(action_mask=mask)
     view = View(step.observations, mask, None, None)
-    scene = Scene(step, 0, 0, 1.0, Insight(policy or Weighted(), None, None, view, None))
-    return Pgd().perturb_observations(None, None, scene, KEY)[1]
+    scene = Scene(step, 0, 0, 1.0, Insight(policy or Weighted(), None, None, view, None), **ball)
+    return attack().perturb_observations(None, None, scene, KEY)[1]
+
+
+class Hidden(Weighted):
+    """It has no gradients at all."""
+
+    def act(self, params, memory, view, key):
+        rounded = jnp.round(view.observations, 1)
+        return super().act(params, memory, view._replace(observations=rounded), key)
+
+
+@pytest.mark.parametrize("norm", ["l1", "linf"])
+@pytest.mark.parametrize(("policy", "victim"), [(Hidden(), 1), (Gossips(), 0)])
+def test_the_black_box_attack_needs_no_gradients(policy, victim, norm):
+    perturbation = strike(jnp.ones((3, 2), bool), policy, BlackBox, norm=norm)
+    assert (perturbation.victim, perturbation.offset[4]) == (victim, 1)
+
+
+class Drawing(Jumpy):
+    """Agent 0 can just be tipped into a regret of 1, and agent 1 nearly into one of 3."""
+
+    def __init__(self, temperature):
+        self.temperature = temperature
+
+    def act(self, params, memory, view, key):
+        pushes = (view.observations - CLEAN.observations)[:, 4] * jnp.array([1.01, 2.99, 0])
+        values = jnp.column_stack([jnp.array([1.0, 3, 9]), pushes])
+        return memory, Decision(values.argmax(-1), values)
+
+
+@pytest.mark.parametrize("attack", [Pgd, BlackBox])
+def test_against_a_team_that_draws_the_harm_is_the_mean(attack):
+    mask = jnp.ones((3, 2), bool)
+    assert [strike(mask, Drawing(one), attack).victim for one in (0, 0.5)] == [0, 1]
 
 
 def test_it_puts_the_radius_on_the_weak_entry_of_the_agent_with_most_to_lose():

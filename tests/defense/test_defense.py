@@ -62,6 +62,18 @@ def test_the_team_gets_back_what_the_attack_took(fitted):
     assert mean_return(Defended(Jumpy(), DEFENSE), params, Attack()) == 4
 
 
+def test_clipping_alone_keeps_each_entry_in_its_clean_range(tiny_run, tmp_path):
+    defense = Defense(Gauges().spec, 8, clip_only=True)
+    params = defense.init_params(KEY) | {"bounds": jnp.array([[-1.0] * 6, [2.0] * 6])}
+    verdict = defense.judge(params, jnp.array([[0.5], [3], [-4]]).repeat(6, 1), jnp.eye(3))
+    assert verdict.rebuilt[:, 0].tolist() == [0.5, 2, -1]
+    assert (verdict.logits > 0).tolist() == [False, True, True]
+
+    rows = defend(tiny_run, tmp_path, clip_only=True, **QUICK)
+    assert {(row["precision"], row["recall"]) for row in rows} == {(1, 1)}
+    assert evaluate(tiny_run, "obs-mode3", defense=tmp_path, episodes=4)[0]["defense"]
+
+
 def test_an_agent_hears_only_the_teammates_in_view(fitted):
     seen = jax.random.uniform(KEY, (3, 6), minval=-0.1, maxval=0.1)
     visible = jnp.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], bool)

@@ -55,11 +55,7 @@ class Romance(Population):
         )
         is_newcomer = jax.random.bernoulli(chance_key, chance, (self.size,))
         is_newcomer = (is_newcomer & self.is_learning(progress)) | ~archive.occupied.any()
-        choose = jax.vmap(jnp.where)
-        trainees = jax.tree.map(
-            lambda new, old: choose(is_newcomer, new, old), self.newcomers(newcomer_key), drawn
-        )
-        return state._replace(trainees=trainees)
+        return state._replace(trainees=self.renewed(drawn, is_newcomer, newcomer_key))
 
     def conclude(
         self, state: PopulationState, team: Params, key: Array, progress: Array

@@ -26,6 +26,8 @@ from jromance.utils.sharing import summed_shares
 from jromance.utils.types import Metrics, Params, Setting
 
 DIVERSITY_POINTS = 128
+LEAST_LIFE = 0.1
+"""The share of a stage that an attacker has left to learn in, if it is restarted."""
 RANDOM_ATTACKS = 0.1
 """The share of steps at which smoothing attacks by default: the paper's 0.02 for five agents."""
 
@@ -90,6 +92,20 @@ class Population(Method):
             return self.optimizer.init(self.attack.init_params(key, self.feature_size))
 
         return jax.vmap(newcomer)(jax.random.split(key, self.size))
+
+    def select(self, state: PopulationState, key: Array, progress: Array) -> PopulationState:
+        if not (chance := self.settings.restart_chance):
+            return state
+        chance_key, newcomer_key = jax.random.split(key)
+        # An attacker that began at the very end would be saved untrained.
+        is_early = self.is_learning(progress + LEAST_LIFE)
+        is_newcomer = jax.random.bernoulli(chance_key, chance, (self.size,)) & is_early
+        return state._replace(trainees=self.renewed(state.trainees, is_newcomer, newcomer_key))
+
+    def renewed(self, trainees: TrainState, is_newcomer: Array, key: Array) -> TrainState:
+        """`trainees`, with untrained attackers in the place of those that are marked."""
+        choose = functools.partial(jax.vmap(jnp.where), is_newcomer)
+        return jax.tree.map(choose, self.newcomers(key), trainees)
 
     def attackers(self, state: PopulationState, clock: Clock) -> Params:
         return state.trainees.params

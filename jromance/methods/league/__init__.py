@@ -1,0 +1,1 @@
+"""League training: one team against attackers that keep finding its present weaknesses."""
