@@ -22,8 +22,8 @@ KEY = jax.random.key(0)
 LEAGUE = {"method": "league", "env": "games:Bridge", "budget": 1}
 
 
-def evolve(tournament, turns=24):
-    """The islands, and the share of crossings that the team loses in the last turn."""
+def evolve(tournament, turns=48):
+    """The islands, and the share of crossings that the team loses in the later turns."""
     method = Evolution(Scheduled(3, tournament), Bridge().spec, games=32, slots=32)
     rollout = Rollout(Bridge(), Ordered(), method.attack)
 
@@ -41,24 +41,24 @@ def evolve(tournament, turns=24):
         state = method.init(KEY)
         start = state, rollout.start_many(sides(state), KEY, (8, 4))
         (state, _), losses = jax.lax.scan(turn, start, jax.random.split(KEY, turns))
-        return state.islands, losses[-4:].mean()
+        return state.islands, losses[turns // 2 :].mean()
 
     return jax.jit(run)()
 
 
 def test_plans_evolve_towards_the_one_strike_that_matters():
-    islands, losses = evolve(tournament=6)
+    islands, losses = evolve(tournament=24)
     assert (islands.scores < UNTRIED).all()
     # By hand: a fall earns nothing, and a crossing 1 + 0.3 for its survivors + 0.3 for its return.
     falls = islands.scores < 0.1
     np.testing.assert_allclose(islands.scores, np.where(falls, 0, 1.6), atol=1e-3)
     assert (islands.plans[falls][:, 3, 1] != PASS).all()
-    assert losses > 0.3
+    assert losses > 0.2  # A quarter replay their parent, and most mutants move its one strike.
 
 
 @pytest.mark.slow
 def test_they_do_not_without_selection():
-    assert evolve(tournament=1)[1] < 0.15
+    assert evolve(tournament=1)[1] < 0.1
 
 
 def test_the_budget_follows_the_wins_within_its_bounds():

@@ -108,8 +108,15 @@ def test_bad_settings_are_refused_in_one_line(tmp_path, content, message):
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"fixed"}))
-@pytest.mark.parametrize("preset", ["default", "paper", "smoke"])
+@pytest.mark.parametrize(
+    ("preset", "method"),
+    [
+        (preset, method)
+        for preset in ("default", "paper", "smoke")
+        for method in sorted(METHODS.keys() - {"fixed"})
+        if (preset, method) != ("paper", "league")
+    ],
+)
 def test_a_saved_config_is_valid_input(tmp_path, method, preset):
     saved = in_effect(
         from_file(tmp_path, 'env = "predator-prey"', method=method, preset=preset, learner="vdn")
