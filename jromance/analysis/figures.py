@@ -205,7 +205,7 @@ FIGURES: dict[str, tuple[Callable[[Study, Colours], "Figure | None"], str]] = {
         searches,
         f"The audits' searches: each check as a dot, and the lowest so far as a line. {BANDS}",
     ),
-    "learning": (learning, f"Learning curves, from greedy test episodes. {BANDS}"),
+    "learning": (learning, f"Learning curves, from test episodes. {BANDS}"),
     "alternation": (
         alternation,
         "Alternating training: a point after the attacker's turns, and one after the team's.",

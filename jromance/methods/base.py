@@ -40,7 +40,7 @@ class MethodSetup:
     env: Env
     """The game."""
     team: Team
-    """The team under attack; its `policy` plays it greedily."""
+    """The team under attack; its `policy` plays it as tests do."""
     settings: RunSettings
     """The run's. In a sweep, its numbers may be traced."""
     stage: HardenSettings | SearchSettings
@@ -66,7 +66,7 @@ class MethodSetup:
         return Returns(self.settings.discount, td_lambda, self.settings.bootstrap_time_outs)
 
     def rollout(self, attack: Attack) -> Rollout:
-        """The greedy team's games under `attack`."""
+        """The team's games under `attack`, with no exploration."""
         return Rollout(self.env, self.team.policy, attack, Ball.of(self.settings))
 
 

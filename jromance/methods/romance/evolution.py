@@ -37,7 +37,7 @@ class Trial(NamedTuple):
 class Romance(Population):
     archive_settings: ArchiveSettings
     rollout: Rollout
-    """Where attackers are measured: against the greedy team."""
+    """Where attackers are measured: against the team as tests play it."""
     budget: int
     largest_budget: int
     """Of the runs that share the program. It sizes the store of attack points."""
