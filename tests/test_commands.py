@@ -53,7 +53,7 @@ def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, ca
     for expected in ("no limit", "by budget", "by radius", "reached the cap", "wolfpack forced"):
         assert expected in printed
     assert command(*again, "--json") == 0
-    assert [list(row)[:8] for row in json.loads(capsys.readouterr().out)] == [FIELDS] * 15
+    assert [list(row)[:8] for row in json.loads(capsys.readouterr().out)] == [FIELDS] * 16
 
 
 @pytest.mark.parametrize(

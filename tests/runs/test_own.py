@@ -160,7 +160,8 @@ def test_a_policy_needs_an_environment_and_cannot_be_exported():
 
 def test_an_audit_of_a_script_keeps_to_what_can_be_played():
     plan = plan_audit(Script, (), named({"env": Relay}))
-    assert list(plan.opponents) == ["none", "planner-any", "obs-mode1", "obs-mode2", "obs-mode3"]
+    modes = ["obs-mode1", "obs-mode2", "obs-mode3"]
+    assert list(plan.opponents) == ["none", "planner-any", *modes, "black-box"]
     assert {"planner", "planner-obs", "weakened", "fresh"} < plan.skipped.keys()
     assert [stage.name for stage in plan.stages] == ["search-obs"]
 
