@@ -8,7 +8,7 @@ import pandas as pd
 from experiments.declaring import Experiment
 from experiments.scheduling import Cell
 from jromance.analysis.plots import score
-from jromance.analysis.statistics import mean_and_interval
+from jromance.analysis.statistics import PERCENT, POSITIVE, UNBOUNDED, estimate
 from jromance.analysis.terminal import game_title
 from jromance.loading.saved import usual_limits
 from jromance.loading.studies import read_sources
@@ -21,31 +21,12 @@ from jromance.utils.errors import InputError
 
 PAPERS = Path(__file__).parent / "papers"
 COLUMNS = (
-    *(
-        "env",
-        "team",
-        "attack",
-        "budget",
-        "radius",
-        "seed",
-        "episodes",
-        "win_rate",
-        "mean_return",
-        "max_spent",
-    ),
-    *(
-        "search_steps",
-        "converged",
-        "effort",
-        "suite",
-        "steps",
-        "settings",
-        "version",
-        "jax",
-        "device",
-    ),
-    *("env_version", "caveat"),
+    *("env", "team", "attack", "budget", "radius", "seed", "episodes", "win_rate", "mean_return"),
+    *("max_spent", "search_steps", "converged", "effort", "suite", "steps", "settings"),
+    *("version", "jax", "device", "env_version", "caveat", "breaks_at"),
 )
+THREATS = {"paper's actions": "paper", "any actions": "any", "observations": "obs"}
+"""An audit also gives the columns worst-NAME and breaking-NAME."""
 
 
 def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
@@ -68,22 +49,24 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
         if source.caveat:
             facts |= {"env_version": manifest.game.version, "caveat": source.caveat}
         for row in _rows(Run.of(folder), cell.shows):
-            facts["steps"] = subject.steps and subject.steps + subject.extra_steps.get(
-                row["seed"], 0
-            )
+            extra_steps = subject.extra_steps.get(row["seed"], 0)
+            facts["steps"] = subject.steps and subject.steps + extra_steps
             rows.append(row | facts | {"team": cell.team, "attack": row["attack"] + cell.suffix})
     kinds = dict.fromkeys(("budget", "search_steps", "effort", "steps"), "Int64")
-    return pd.DataFrame(rows, columns=COLUMNS).astype(kinds | {"radius": float, "win_rate": float})
+    kinds |= dict.fromkeys(("radius", "win_rate", "breaks_at"), "float")
+    return pd.DataFrame(rows, columns=COLUMNS).astype(kinds)
 
 
 def beside_the_papers(rows: pd.DataFrame, experiment: Experiment | None = None) -> list[list[str]]:
-    """One environment's table, heading first. A cell is ours, its seeds, and a paper's in brackets.
+    """One environment's table, heading first. A paper's figure follows ours in parentheses.
 
     Each of an experiment's teams has a line, run or not. With none, no paper is consulted.
     """
-    env, can_win = rows.env.iloc[0], bool(rows.win_rate.notna().all())
+    env, can_win = rows.env.iloc[0], bool(rows.win_rate.notna().any())
+    breaks_at = rows.reindex(columns=["breaks_at"]).breaks_at
     rows = rows.assign(
-        score=score(rows, can_win), limit=rows.budget.astype(float).fillna(rows.radius)
+        score=breaks_at.fillna(score(rows, can_win)),
+        limit=rows.budget.astype(float).fillna(rows.radius),
     )
     attacks = list(rows.attack.unique())
     groups = rows.groupby(["attack", "limit"], dropna=False)
@@ -93,17 +76,22 @@ def beside_the_papers(rows: pd.DataFrame, experiment: Experiment | None = None) 
         (experiment.teams, _published(experiment.paper, env)) if experiment else ({}, {})
     )
 
-    def cell(team: str, attack: str, limit: float, own: pd.DataFrame) -> str:
-        ours = f"{mean_and_interval(own.score)}, n={len(own)}" if len(own) else ""
+    def cell(team: str, attack: str, limit: float, scores: pd.Series, seeds: int) -> str:
+        is_limit = attack.startswith("breaking")
+        bounds = POSITIVE if is_limit else PERCENT if can_win else UNBOUNDED
+        ours = len(scores) and estimate(scores, bounds).text(".2f" if is_limit else ".1f")
+        fewer = f"(n={len(scores)})" if 0 < len(scores) < seeds else ""
         theirs = published.get((team, attack, None if attack == "none" else limit))
-        return " ".join(filter(None, [ours, theirs is not None and f"[{theirs:.1f}]"]))
+        return " ".join(filter(None, [ours, fewer, theirs is not None and f"({theirs:.1f})"]))
+
+    def line(team: str) -> list[str]:
+        scores = {key: column.score[column.team == team] for key, column in columns.items()}
+        seeds = max(map(len, scores.values()))
+        return [team, str(seeds), *(cell(team, *key, own, seeds) for key, own in scores.items())]
 
     heading = [f"{attack} at {limit:g}" if varies[attack] else attack for attack, limit in columns]
-    lines = [
-        [team, *(cell(team, *key, column[column.team == team]) for key, column in columns.items())]
-        for team in dict.fromkeys([*teams, *rows.team])
-    ]
-    return [[game_title("win %" if can_win else "return", _rules(rows)), *heading], *lines]
+    title = game_title("win %" if can_win else "return", _rules(rows))
+    return [[title, "seeds", *heading], *map(line, dict.fromkeys([*teams, *rows.team]))]
 
 
 def _rules(rows: pd.DataFrame) -> dict[str, str]:
@@ -115,7 +103,8 @@ def _rules(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _rows(run: Run, shows: Sequence[str] | None) -> Iterator[dict]:
-    for row in (row for row in run.results if row.get("team") != "before"):
+    played = [row for row in run.results if row.get("team") != "before"]
+    for row in played + _summaries(run):
         if shows is None or row["attack"] in shows:
             yield row
         if shows and "five best" in shows and row["attack"] == "fresh":
@@ -125,6 +114,23 @@ def _rows(run: Run, shows: Sequence[str] | None) -> Iterator[dict]:
                 row.get("saved_return", row["mean_return"]),
             )
             yield row | {"attack": "five best", "win_rate": wins, "mean_return": returns}
+
+
+def _summaries(run: Run) -> list[dict]:
+    """An audit's worst cases and breaking limits. Unbroken, the last limit held counts."""
+    if "suite" not in run.results[0]:
+        return []
+    rows = [row | {"attack": "worst"} for row in run.worst]
+    for row in run.breaking:
+        value = row["low"] if row["value"] is None else row["value"]
+        kept = {name: row.get(name) for name in ("threat", "seed", "effort")}
+        rows.append(kept | {"attack": "breaking", "breaks_at": value})
+    return [
+        row
+        | {"attack": f"{row['attack']}-{THREATS[row['threat']]}", "suite": run.results[0]["suite"]}
+        for row in rows
+        if row["threat"] in THREATS
+    ]
 
 
 def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:

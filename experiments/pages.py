@@ -1,7 +1,7 @@
 """Rebuild the tables in the docs from `experiments/results`: `python -m experiments.pages`.
 
 A table follows a comment such as `<!-- romao-table-1 smac-sim/3m -->`, which names its file and
-environment, and perhaps the attacks to show.
+environment, and perhaps the attacks to show, in order.
 """
 
 import re
@@ -16,7 +16,10 @@ from jromance.analysis.markup import markdown_rows
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "experiments" / "results"
-PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
+PAGES = (
+    ROOT / "README.md",
+    *(ROOT / "docs" / f"{name}.md" for name in ("results", "league", "performance")),
+)
 TABLE = re.compile(r"^(<!-- (?!benchmark )(\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
 
 
@@ -24,7 +27,8 @@ def rebuilt(text: str) -> str:
     def table(found: re.Match[str]) -> str:
         comment, name, env, attacks = found[1], found[2], found[3], found[4].split()
         rows = pd.read_csv(RESULTS / f"{name}.csv", dtype={"env_version": str})
-        rows = rows[(rows.env == env) & rows.attack.isin(attacks or rows.attack)]
+        rows = rows[rows.env == env]
+        rows = pd.concat([rows[rows.attack == attack] for attack in attacks] or [rows])
         return f"{comment}{markdown_rows(beside_the_papers(rows, EXPERIMENTS.get(name)))}\n"
 
     return speed.rebuilt(TABLE.sub(table, text))

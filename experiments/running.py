@@ -18,7 +18,7 @@ from jromance_envs import EnvError
 
 STEPS_PER_SECOND, SECONDS_PER_JOB = 10_000, 45  # Roughly, for one CPU core on 2s3z.
 NOTE = (
-    "Ours is the mean ± 95% interval over n seeds. In brackets is the paper's figure, from "
+    "Ours is a mean over seeds, with its 95% interval. In parentheses is the paper's figure, from "
     "StarCraft II, where it prints one for this game and map."
 )
 

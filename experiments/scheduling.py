@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from experiments.declaring import Audit, Experiment, Settings, Test
 from jromance.api import audit, defend, evaluate
-from jromance.commands.sweep import spelt, train_together
+from jromance.commands.sweep_points import spelt, train_together
 from jromance.loading.saved import usual_limits
 from jromance.settings.presets import PAPER, PAPER_OBSERVATIONS
 from jromance.settings.resolution import resolve, usable

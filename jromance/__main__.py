@@ -9,11 +9,11 @@ from jromance.utils.errors import InputError, nearest
 
 COMMANDS = {
     "train": "pre-train a team, then harden it",
-    "sweep": "train a grid of runs, here or on a cluster",
-    "evaluate": "play a team under given attacks",
+    "sweep": "train, audit and report a grid of runs",
+    "evaluate": "play teams under given attacks",
     "audit": "find a frozen team's worst case",
     "report": "make tables, figures and a page",
-    "replay": "draw an episode as a GIF",
+    "replay": "draw an episode as a clip or a strip of frames",
     "defend": "fit the defense module for a team",
     "export": "write a team as PyMARL checkpoints",
     "benchmark": "measure speed and memory",

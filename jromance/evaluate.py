@@ -1,16 +1,17 @@
-"""Play a team under given attacks."""
+"""Play teams under given attacks."""
 
 import sys
 from collections.abc import Sequence
 
 from jromance import cli
 from jromance.settings.schema import EvaluateSettings
+from jromance.utils.types import Row
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Read the command line, run the command and print its results."""
     parser = cli.Parser("evaluate", __doc__)
-    parser.add_team()
+    parser.add_teams()
     parser.add_attacks(
         f"{cli.ATTACK_HELP} (none, and a few of the run's kind: random, strong, its own)"
     )
@@ -26,7 +27,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     from jromance.commands.evaluate import evaluate
 
     rows = evaluate(**given)
-    cli.show_results(rows, f"{rows.env}, defended" if "defense" in given else rows.env, as_json)
+    tables: dict[str, list[Row]] = {}
+    for row in rows:
+        words = [row.get("label"), row.get("env", rows.env), "defended" * ("defense" in given)]
+        tables.setdefault("" if as_json else ", ".join(filter(None, words)), []).append(row)
+    for title, own in tables.items():
+        cli.show_results(own, title, as_json)
 
 
 if __name__ == "__main__":

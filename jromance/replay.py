@@ -1,4 +1,4 @@
-"""Draw an episode as a GIF, with each attack's victim marked. Teams stand side by side."""
+"""Draw an episode, with each victim's chosen and forced actions. Teams stand side by side."""
 
 import sys
 from collections.abc import Sequence
@@ -13,7 +13,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.usage = "%(prog)s TEAM [TEAM ...] [options]"
     parser.add_argument("sides", nargs="+", metavar="TEAM", help=cli.TEAM_HELP)
     parser.add_argument("--attack", metavar="A", help=f"{cli.ATTACK_HELP} (none)")
-    parser.add_argument("--out", metavar="FILE.gif", help="A new file under runs/ if not given.")
+    parser.add_argument(
+        "--out", metavar="FILE", help="A .gif, an .mp4, or a .png for a strip. (a .gif in runs/)"
+    )
+    parser.add_argument(
+        "--steps", nargs="+", type=int, metavar="N", help="The steps in a strip, counted from 1."
+    )
     parser.add_settings(ReplaySettings)
     given = parser.read(argv)
 

@@ -14,6 +14,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         "folders", nargs="+", metavar="DIR", help="A run folder, or a folder of them."
     )
     parser.add_argument("--out", metavar="DIR", help="New, empty or an earlier report. (report)")
+    for flag, purpose in {
+        "--rows": "Only these rows, in this order.",
+        "--columns": "A leading table of these attacks or threats, in this order.",
+        "--maps": "Only these environments, in this order.",
+    }.items():
+        parser.add_argument(flag, nargs="+", action="extend", metavar="NAME[=SHOWN]", help=purpose)
     parser.add_argument(
         "--reference",
         metavar="NAME",
@@ -23,9 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from jromance.commands.report import report
 
-    page = report(*given.pop("folders"), **given)
-    print((page.parent / "tables.md").read_text(encoding="utf-8"))
-    print(f"Page: {page}\nBeside it: tables.md, tables.tex, tables.csv and figures/")
+    cli.show_report(report(*given.pop("folders"), **given))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from jromance.settings.schema import TrainSettings
 def main(argv: Sequence[str] | None = None) -> None:
     """Read the command line, run the command and print its results."""
     parser = cli.Parser("train", __doc__)
+    parser.add_label()
     parser.add_run_flags()
     parser.add_settings(TrainSettings)
     given = parser.read(argv)

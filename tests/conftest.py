@@ -49,3 +49,9 @@ def reference():
     if not (folder := os.environ.get("JROMANCE_REFERENCE_DATA")):
         pytest.skip("JROMANCE_REFERENCE_DATA does not name the data from the real game")
     return Path(folder)
+
+
+@pytest.fixture
+def tables_only(monkeypatch):
+    """Reports draw no figures, which take most of their time."""
+    monkeypatch.setattr("jromance.analysis.figures.FIGURES", {})

@@ -4,9 +4,9 @@ import pytest
 
 from experiments import pages
 from experiments.__main__ import EXPERIMENTS, main
-from experiments.comparing import PAPERS, beside_the_papers
+from experiments.comparing import PAPERS, beside_the_papers, per_seed
 from experiments.declaring import Experiment, methods
-from experiments.scheduling import Choices, Workshop
+from experiments.scheduling import Cell, Choices, Workshop
 from jromance import cli
 from jromance.api import InputError
 from jromance.settings.resolution import resolve
@@ -65,17 +65,13 @@ def test_the_papers_figure_stands_beside_ours_but_not_beside_smax():
     assert beside_the_papers(
         rows.assign(env="smac-sim/2s3z"), Experiment("", (), methods("rap", "wall"))
     ) == [
-        ["win %", "unseen"],
-        ["rap", "[64.1]"],
-        ["wall", ""],
-        ["romance", "85.0 ± 63.5, n=2 [81.6]"],
+        ["win %", "seeds", "unseen"],
+        ["rap", "0", "(64.1)"],
+        ["wall", "0", ""],
+        ["romance", "2", "85.0 [21.5, 100.0] (81.6)"],
     ]
-    assert beside_the_papers(rows.assign(env="smax/2s3z"), Experiment("", (), methods("romance")))[
-        1
-    ] == [
-        "romance",
-        "85.0 ± 63.5, n=2",
-    ]
+    smax = beside_the_papers(rows.assign(env="smax/2s3z"), Experiment("", (), methods("romance")))
+    assert smax[1] == ["romance", "2", "85.0 [21.5, 100.0]"]
     rows = rows.assign(env="smac-sim/MMM", caveat="unchecked")
     assert beside_the_papers(rows.assign(env_version="2"))[0][0] == "win % (version 2; unchecked)"
     with pytest.raises(InputError, match="several versions of smac-sim/MMM"):
@@ -92,10 +88,19 @@ def test_a_table_shows_its_own_papers_figures_alone():
     }
     rows = pd.DataFrame([row]).assign(budget=np.nan, radius=np.nan)
     cells = [
-        beside_the_papers(rows, EXPERIMENTS[f"{paper}-table-1"])[1][1]
+        beside_the_papers(rows, EXPERIMENTS[f"{paper}-table-1"])[1][2]
         for paper in ("romance", "romao")
     ]
-    assert cells == ["100.0, n=1 [97.9]", "100.0, n=1"]
+    assert cells == ["100.0 (97.9)", "100.0"]
+
+
+def test_a_record_has_an_audits_worst_cases_and_breaking_limits(tiny_audit):
+    rows = per_seed([Cell("echo", tiny_audit.path)]).set_index("attack")
+    on_actions = rows[rows.budget.notna() & ~rows.index.str.startswith("worst")]
+    assert rows.win_rate["worst-any"] <= on_actions.win_rate.min()
+    assert rows.breaks_at.dropna().tolist() == [
+        row["low"] if row["value"] is None else row["value"] for row in tiny_audit.breaking
+    ]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -103,6 +103,19 @@ def test_the_walkthroughs_run_at_smoke_size(name, tmp_path, monkeypatch):
             assert cli.run(dispatch, [*words, *smoke]) == 0, words
 
 
+@pytest.mark.slow
+def test_the_readme_leads_to_a_latex_table_of_an_own_regularizer(tmp_path):
+    (source,) = samples(ROOT / "README.md", "python")
+    (tmp_path / "steady.py").write_text(source)
+    for words in commands(ROOT / "README.md")[-3:]:
+        smoke = ["--preset", "smoke"] * (words[0] != "report")
+        words = [*(word for word in words if word != "--quick"), *smoke]
+        subprocess.run([sys.executable, "-m", "jromance", *words], cwd=tmp_path, check=True)
+    (name,) = re.findall(r"paper/tables/\S+\.tex", (ROOT / "README.md").read_text(encoding="utf-8"))
+    rows = re.findall(r"^(\w+) & 1 &", (tmp_path / name).read_text(encoding="utf-8"), re.MULTILINE)
+    assert rows == ["ROMANCE", "Steady"]
+
+
 def test_the_api_page_is_up_to_date():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert runpy.run_path(ROOT / "docs" / "generate_api.py")["rebuilt"](text) == text

@@ -96,6 +96,7 @@ class Env(Protocol):
 
     It may also have:
     - `sketch(state, actions) -> Sketch`, for clips, where the agents are about to take `actions`;
+    - `action_names`, by which a clip says what was chosen and forced;
     - `disable(state, agent)` and `weaken(state, share)`, which change a first state for those
       tests, and return what `reset` does;
     - `redraw(state, key) -> state`, which draws anew any luck that the state holds for later steps;

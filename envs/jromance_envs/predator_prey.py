@@ -121,6 +121,11 @@ class PredatorPrey:
         grid = state._replace(active=state.active.at[agent].set(False))
         return grid, self.observe(grid, jnp.float32(0))
 
+    @property
+    def action_names(self) -> list[str]:
+        """As a clip shows the grid, with its first row in the north."""
+        return ["east", "south", "west", "north", "stay", "catch"]
+
     def sketch(self, state: Grid, actions: Array) -> Sketch:
         """What a clip draws of this state and these actions."""
         is_prey = np.arange(len(state.active)) >= self.predators

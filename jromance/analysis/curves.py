@@ -1,68 +1,62 @@
-"""A run's own curves."""
-
-from typing import Any
+"""Learning curves from `metrics.csv`, and a run's own picture of them."""
 
 import pandas as pd
 
-from jromance.analysis import plots
-from jromance.analysis.plots import PALETTE, band, score
+from jromance.analysis import lines, plots
 
 SEARCHES = {"search": "attackers on actions", "search-obs": "attackers on observations"}
 TESTS = {"": "no attack", "attacked": "under its attackers", "unseen": "under unseen attackers"}
+SCORES = ["win_rate", "mean_return"]
+STEPS = "steps per seed"
+
+
+def tested(metrics: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """The log points that have that test, with its scores as `win_rate` and `mean_return`."""
+    if prefix:
+        wins, returns = metrics[f"{prefix}_win_rate"], metrics[f"{prefix}_return"]
+        metrics = metrics.assign(win_rate=wins, mean_return=returns)
+    return metrics.dropna(subset="mean_return")
+
+
+def training_points(metrics: pd.DataFrame) -> pd.DataFrame:
+    """A row for each seed, log point and `test` of the team's training."""
+    training = metrics[~metrics.stage.isin(SEARCHES)]
+    found = [tested(training, prefix).assign(test=name) for prefix, name in TESTS.items()]
+    return pd.concat([one for one in found if len(one)] or found[:1], ignore_index=True)
+
+
+def search_points(metrics: pd.DataFrame, per: list[str]) -> pd.DataFrame:
+    """The lowest scores so far in an audit's searches. A seed that has ended keeps its last."""
+    checks = tested(metrics[metrics.stage.isin(SEARCHES)], "attacked")[
+        [*per, "seed", "steps", *SCORES]
+    ]
+    seeds, steps = (checks[[*per, name]].drop_duplicates() for name in ("seed", "steps"))
+    points = seeds.merge(steps).merge(checks, "left").sort_values("steps", kind="stable")
+    points = points.astype(dict.fromkeys(SCORES, float))
+    points[SCORES] = points.groupby([*per, "seed"])[SCORES].ffill()
+    points[SCORES] = points.groupby([*per, "seed"])[SCORES].cummin()
+    return points.sort_index()
 
 
 def draw_curves(metrics: pd.DataFrame, env: str) -> bytes:
-    """A PNG of win rate, or else return, against steps, with 95% bands over seeds."""
-    can_win = bool(metrics.win_rate.notna().any())
+    """A PNG of wins, or else returns, against steps, with 95% bands over seeds."""
+    if metrics.stage.isin(SEARCHES).any():
+        points = search_points(metrics, ["stage"])
+        points = points.assign(method="best of the " + points.stage.map(SEARCHES))
+    else:
+        points = training_points(metrics).rename(columns={"test": "method"})
     with plots.styled():
-        figure, (axes,) = plots.panels(1, height=2.4)
-        figure.set_figwidth(4.8)
-        training = metrics[~metrics.stage.isin(SEARCHES)]
-        for (prefix, label), colour in zip(
-            TESTS.items(), (PALETTE[1], PALETTE[0], PALETTE[2]), strict=True
-        ):
-            band(
-                axes,
-                training.steps / 1e6,
-                score(training, can_win, prefix),
-                color=colour,
-                label=label,
-            )
-        for (stage, label), colour in zip(SEARCHES.items(), PALETTE, strict=False):
-            draw_search(
-                axes,
-                metrics[metrics.stage == stage],
-                can_win,
-                color=colour,
-                label=f"best of the {label}",
-            )
+        if points.empty:  # A quick audit trains nothing.
+            figure = plots.panels(1)[0]
+        else:
+            data = lines.means(points.assign(panel=""), "steps")
+            figure = lines.draw(data, "steps", STEPS, plots.looks(points.method))
+        figure.set_size_inches(4.8, 2.9)
         if {"pretrain", "harden"} <= set(metrics.stage):
-            start = metrics.steps[metrics.stage == "pretrain"].max() / 1e6
-            axes.axvline(start, color="grey", linestyle=":", label="hardening starts")
+            start = metrics.steps[metrics.stage == "pretrain"].max()
+            figure.axes[0].axvline(start, color="grey", linestyle=":", label="hardening starts")
         seeds = metrics.seed.nunique()
         title = f"{env}, {'one seed' if seeds == 1 else f'{seeds} seeds'}"
-        axes.set(
-            title=plots.wrapped(title, figure.get_figwidth()),
-            xlabel="steps per seed (millions)",
-        )
-        axes.set_xlim(left=0)
-        plots.label_score(axes, can_win)
+        figure.axes[0].set_title(plots.wrapped(title, figure.get_figwidth()))
         plots.shared_legend(figure)
         return plots.rendered(figure)
-
-
-def draw_search(axes: Any, metrics: pd.DataFrame, can_win: bool, **style: Any) -> None:
-    """Each check as a faint dot, and the lowest so far as a line, which holds once a seed stops."""
-    if metrics.empty:
-        return
-    metrics = metrics.assign(score=score(metrics, can_win, "attacked"), steps=metrics.steps / 1e6)
-    axes.scatter(metrics.steps, metrics.score, s=5, color=style["color"], alpha=0.4, lw=0)
-    lowest = (
-        metrics.pivot_table("score", "steps", "seed", aggfunc="min")
-        .cummin()
-        .ffill()
-        .stack()
-        .rename("score")
-        .reset_index()
-    )
-    band(axes, lowest.steps, lowest.score, **style)

@@ -1,40 +1,35 @@
-"""Tables as Markdown, LaTeX and CSV. Names come from users, and stay text in each."""
+"""Tables as Markdown and CSV. Names come from users, and stay text in each."""
 
 import re
 from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from jromance.analysis.tables import Cell, Column, Table
+from jromance.analysis.grid import Cell, Table
 
-LATEX_ESCAPES = {
-    **{letter: f"\\{letter}" for letter in "#$%&_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    **{"*": "{*}", "±": r"$\pm$", "≈": r"$\approx$"},
-}
+MARKS = {"+": "better", "-": "worse", "≈": "alike", "": ""}
 
 
-def cell_text(cell: Cell | None, row_seeds: int, bold: Callable[[str], str] = str) -> str:
+def cell_text(
+    cell: Cell | None, row_seeds: int, form: str, bold: Callable[[str], str] = str
+) -> str:
     """A mean, with its interval if it has one."""
     if cell is None:
         return ""
-    text = " ± ".join(
-        format(one, cell.form) for one in (cell.mean, cell.half_width) if one is not None
-    )
+    text = cell.estimate.text(form)
     fewer = f"(n={cell.seeds})" if cell.seeds != row_seeds else ""
     return " ".join(filter(None, [bold(text) if cell.is_best else text, cell.mark, fewer]))
 
 
-def heading(column: Column) -> str:
-    """A column's attack, with its limit."""
-    return f"{column.attack} ({column.limit})" if column.limit else column.attack
+def one_line(text: str) -> str:
+    """`text` with each run of white space as one space."""
+    return " ".join(text.split())
 
 
 def markdown_text(text: str) -> str:
     """`text` on one line, with Markdown's special characters escaped."""
     return re.sub(
-        r"[\\`*\[\]<>|&$~#]|\b_+|_+\b", lambda found: "\\" + "\\".join(found[0]), _one_line(text)
+        r"[\\`*\[\]<>|&$~#]|\b_+|_+\b", lambda found: "\\" + "\\".join(found[0]), one_line(text)
     )
 
 
@@ -46,71 +41,39 @@ def markdown_rows(rows: list[list[str]]) -> str:
 
 def markdown(table: Table) -> str:
     """The table in Markdown."""
-    rows = [["method", "seeds", *(markdown_text(heading(column)) for column in table.columns)]]
-    for method, seeds in table.seeds.items():
-        cells = (
-            cell_text(column.cells.get(method), seeds, "**{}**".format) for column in table.columns
-        )
-        rows.append([markdown_text(method), str(seeds), *cells])
+    rows = [["attack", "method", "seeds", *(markdown_text(one.text) for one in table.headings)]]
+    for block, lines in table.blocks.items():
+        for place, (method, seeds, cells) in enumerate(lines):
+            texts = (cell_text(cell, seeds, table.form, "**{}**".format) for cell in cells)
+            names = map(markdown_text, [block * (place == 0), method])
+            rows.append([*names, str(seeds), *texts])
+    rows = [row["" in table.blocks :] for row in rows]
     return f"### {table.title}\n\n{markdown_rows(rows)}\n\n{markdown_text(table.note)}\n"
-
-
-def latex_text(text: str) -> str:
-    """`text` on one line, with LaTeX's special characters escaped."""
-    return "".join(LATEX_ESCAPES.get(letter, letter) for letter in _one_line(text))
-
-
-def latex(table: Table, cautions: Iterable[str] = ()) -> str:
-    """It needs the package booktabs."""
-    rows = [
-        ["method", "seeds", *(latex_text(column.attack) for column in table.columns)],
-        ["", "", *(column.limit for column in table.columns)],
-    ]
-    for method, seeds in table.seeds.items():
-        cells = (
-            cell_text(column.cells.get(method), seeds, r"\textbf{{{}}}".format)
-            for column in table.columns
-        )
-        symbols = str.maketrans({"±": r"$\pm$", "≈": r"$\approx$"})
-        rows.append(
-            [
-                latex_text(method),
-                str(seeds),
-                *(
-                    re.sub(r"(?<= )([+-])(?= |$)", r"$\1$", cell).translate(symbols)
-                    for cell in cells
-                ),
-            ]
-        )
-    lines = [" & ".join(row) + r" \\" for row in rows]
-    caption = latex_text(" ".join([f"{table.env}: {table.title}.", table.note, *cautions]))
-    return "\n".join(
-        [
-            *(r"\begin{table*}", r"\centering\small", rf"\caption{{{caption}}}"),
-            *(rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}", r"\toprule", *lines[:2]),
-            *(r"\midrule", *lines[2:], r"\bottomrule", r"\end{tabular}", "\\end{table*}\n"),
-        ]
-    )
 
 
 def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
     """A row for each cell."""
     return pd.DataFrame(
         {
-            "env": table.env,
+            "env": heading.name if block else table.env,
             "table": table.title,
-            "method": method,
-            "attack": column.attack,
-            "limit": column.limit,
+            "method": line.method,
+            "attack": block or heading.name,
+            "limit": heading.limit,
+            "mean": cell.estimate.mean,
+            "half_width": cell.estimate.half_width,
+            "seeds": cell.seeds,
+            "is_best": cell.is_best,
+            "mark": MARKS[cell.mark],
+            "low": cell.estimate.low,
+            "high": cell.estimate.high,
         }
-        | cell._replace(
-            mark={"+": "better", "-": "worse", "≈": "alike", "": ""}[cell.mark]
-        )._asdict()
         for table in tables
-        for method in table.seeds
-        for column in table.columns
-        if (cell := column.cells.get(method))
-    ).drop(columns="form")
+        for block, lines in table.blocks.items()
+        for line in lines
+        for heading, cell in zip(table.headings, line.cells, strict=True)
+        if cell
+    )
 
 
 def csv(frame: pd.DataFrame) -> str:
@@ -127,7 +90,3 @@ def csv(frame: pd.DataFrame) -> str:
         name: frame[name].map(as_text) for name in frame.select_dtypes(exclude=["number", "bool"])
     }
     return frame.assign(**words).to_csv(index=False, float_format="%.10g", lineterminator="\n")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -1,7 +1,8 @@
 """A report's files, and the one page that holds it all."""
 
 import base64
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -9,9 +10,12 @@ import jinja2
 import pandas as pd
 
 from jromance.analysis import markup, plots
+from jromance.analysis.across import tables_across
 from jromance.analysis.figures import Picture, pictures
+from jromance.analysis.grid import Table
+from jromance.analysis.latex import latex
 from jromance.analysis.study import Study
-from jromance.analysis.tables import Table, tables
+from jromance.analysis.tables import tables
 
 PAGE = "index.html"
 SEED_COLUMNS = (
@@ -22,10 +26,11 @@ SEED_COLUMNS = (
 
 
 class Section(NamedTuple):
-    study: Study
-    cautions: list[str]
+    title: str
     tables: list[Table]
-    pictures: list[Picture]
+    cautions: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+    caveat: str | None = None
 
 
 class Aside(NamedTuple):
@@ -45,23 +50,29 @@ def report_files(
 ) -> dict[str, str | bytes]:
     """By name. `runs` describes the sources, with a heading first."""
     frames = [frame for study in studies for frame in (study.results, study.metrics)]
-    colours = plots.colours(method for frame in frames for method in frame.method)
-    sections = [
+    looks = plots.looks(method for frame in frames for method in frame.method)
+    games = [
         Section(
-            study, list(study.cautions()), tables(study, reference), list(pictures(study, colours))
+            study.env,
+            tables(study, reference),
+            list(study.cautions()),
+            list(pictures(study, looks)),
+            study.caveat,
         )
         for study in studies
     ]
+    across: dict[str, list[Table]] = {}
+    for table in tables_across(studies, reference):
+        across.setdefault(table.env, []).append(table)
+    sections = [*(Section(f"All maps of {env}", own) for env, own in across.items()), *games]
+    each_table = _latex_files(sections)
     cells = markup.cells_frame(table for one in sections for table in one.tables)
     caveats = {study.env: study.caveat for study in studies}
     files: dict[str, str | bytes] = {
-        PAGE: _page(
-            sections=sections, runs=runs, cautions=cautions, asides=asides, colours=colours
-        ),
+        PAGE: _page(sections=sections, runs=runs, cautions=cautions, asides=asides, looks=looks),
         "tables.md": _markdown(sections, cautions, asides),
-        "tables.tex": "\n".join(
-            markup.latex(table, one.cautions) for one in sections for table in one.tables
-        ),
+        "tables.tex": "\n".join(each_table.values()),
+        **each_table,
         "tables.csv": markup.csv(cells.assign(caveat=cells.env.map(caveats))),
         "seeds.csv": _rows(
             studies,
@@ -69,13 +80,26 @@ def report_files(
         ),
         "episodes.csv": _rows(studies, lambda study: study.episodes),
     }
-    for number, section in enumerate(sections, 1):
-        slug = "".join(
-            letter if letter.isascii() and letter.isalnum() else "-" for letter in section.study.env
-        )[:40]
+    for number, section in enumerate(games, 1):
         for picture in section.pictures:
-            name = f"figures/{number}-{slug.strip('-')}-{picture.name}"
-            files |= {f"{name}.png": picture.png, f"{name}.pdf": picture.pdf}
+            name = f"figures/{number}-{_slug(section.title)}-{picture.name}"
+            data = markup.csv(picture.data.assign(env=section.title, caveat=section.caveat))
+            files |= {f"{name}.png": picture.png, f"{name}.pdf": picture.pdf, f"{name}.csv": data}
+    return files
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "-", text)[:40].strip("-")
+
+
+def _latex_files(sections: Iterable[Section]) -> dict[str, str]:
+    """A file for each table, named as its label is."""
+    files: dict[str, str] = {}
+    for section in sections:
+        for table in section.tables:
+            label = "-".join(re.findall("[a-z0-9]+", f"{_slug(table.env)} {table.title}".lower()))
+            label += f"-{len(files) + 1}" * (f"tables/{label}.tex" in files)
+            files[f"tables/{label}.tex"] = latex(table, label, section.caveat, section.cautions)
     return files
 
 
@@ -93,7 +117,7 @@ def _markdown(sections: list[Section], cautions: list[str], asides: Sequence[Asi
         rows = markup.markdown_rows([[text(cell) for cell in row] for row in aside.rows])
         blocks.append(f"## {text(aside.title)}\n\n{rows}\n\n{text(aside.note)}\n")
     for section in sections:
-        blocks.append(f"## {text(section.study.env)}\n")
+        blocks.append(f"## {text(section.title)}\n")
         blocks += [f"**Caution.** {text(caution)}\n" for caution in section.cautions]
         blocks += map(markup.markdown, section.tables)
     return "\n".join(blocks)

@@ -1,4 +1,4 @@
-"""What every figure shares: its size, its colours, and a mean with its band."""
+"""What every figure shares: its size, its legend, and each method's look."""
 
 import contextlib
 import io
@@ -9,18 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jromance.analysis.statistics import half_width
-
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 COLUMN_INCHES = 3.4  # A column of a two-column paper, so that text prints at its stated size.
 STYLE: Any = {
     **{"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7, "legend.frameon": False},
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25},
-    **{"lines.linewidth": 1.3, "lines.markersize": 3, "pdf.fonttype": 42},
-    "figure.constrained_layout.h_pad": 0.07,
+    **{"lines.linewidth": 1.2, "lines.markersize": 3.5, "pdf.fonttype": 42},
+    **{"figure.constrained_layout.h_pad": 0.07, "legend.handlelength": 3.2},
     # A name with dollar signs stays text, whatever a user's matplotlibrc says.
     **{"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False},
 }
@@ -34,14 +31,26 @@ METHOD_COLOURS = {
     **dict(zip(("romance", "rap", "rarl", "random", "wall", "league"), PALETTE, strict=False)),
     **dict(zip(("romao", "one-agent", "random-obs", "random-sparse"), PALETTE[6:], strict=False)),
 }
+# For print in grey. The two lengths share no factor, so 40 lines each get a pair of their own.
+MARKERS = "os^DvPX*"
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (3, 1, 1, 1, 1, 1)))
+Looks = dict[str, dict[str, Any]]
+"""By label, Matplotlib's `color`, `marker` and `linestyle`."""
 
 
-def colours(labels: Iterable[str]) -> dict[str, str]:
+def looks(labels: Iterable[str]) -> Looks:
     """A method has the same colour in every report. Other labels take those that are free."""
     labels = list(dict.fromkeys(labels))
-    taken = {label: METHOD_COLOURS[label] for label in labels if label in METHOD_COLOURS}
+    taken = {label: METHOD_COLOURS.get(label.lower()) for label in labels}
     free = [colour for colour in PALETTE if colour not in taken.values()] * len(labels)
-    return {label: taken.get(label) or free.pop(0) for label in labels}
+    return {
+        label: {
+            "color": taken[label] or free.pop(0),
+            "marker": MARKERS[place % len(MARKERS)],
+            "linestyle": DASHES[place % len(DASHES)],
+        }
+        for place, label in enumerate(labels)
+    }
 
 
 @contextlib.contextmanager
@@ -54,55 +63,38 @@ def styled() -> Iterator[None]:
         yield
 
 
-def panels(count: int, height: float = 2.1, across: int = 2) -> tuple["Figure", list[Any]]:
-    """A column's width for each panel."""
+def panels(count: int, height: float = 1.9) -> tuple["Figure", list[Any]]:
+    """One panel is as wide as a column. Several share a page's width, up to three across."""
     from matplotlib.figure import Figure
 
-    rows, across = -(-count // across), min(count, across)
-    figure = Figure(figsize=(COLUMN_INCHES * across, height * rows + 0.5), layout="constrained")
+    across = count if count <= 3 else 2 if count == 4 else 3
+    rows = -(-count // across)
+    size = COLUMN_INCHES * min(across, 2), height * rows + 0.5
+    figure = Figure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(rows, across, place + 1) for place in range(count)]
 
 
-def wrapped(title: str, inches: float = COLUMN_INCHES) -> str:
+def wrapped(title: str, inches: float) -> str:
     """Matplotlib's own wrapping reads dollar signs as mathematics, whatever the style says."""
-    return textwrap.fill(title, int(12 * inches))
+    return textwrap.fill(title, int(14 * inches))
 
 
-def band(axes: Any, x: pd.Series, y: pd.Series, **style: Any) -> None:
-    """The mean of `y` at each `x`, with its 95% interval over seeds."""
-    groups = y.dropna().groupby(x)
-    if not len(groups):
-        return
-    mean, width = groups.mean(), groups.apply(half_width).astype(float)
-    (line,) = axes.plot(mean.index, mean, **{"marker": "o" if len(mean) < 12 else ""} | style)
-    axes.fill_between(
-        mean.index, mean - width, mean + width, color=line.get_color(), alpha=0.15, lw=0
-    )
+def score(rows: pd.DataFrame, is_wins: bool) -> pd.Series:
+    """Wins in percent, or else the return."""
+    return 100 * rows.win_rate.astype(float) if is_wins else rows.mean_return.astype(float)
 
 
-def label_score(axes: "Axes", can_win: bool) -> None:
-    """Label the y axis for wins or for returns."""
-    axes.set(ylabel="wins (%)" if can_win else "return", ylim=(-3, 103) if can_win else None)
-
-
-def score(rows: pd.DataFrame, can_win: bool, prefix: str = "") -> pd.Series:
-    """Wins in percent, or else the return. `prefix` picks a test in a run's metrics."""
-    if can_win:
-        return 100 * rows[f"{prefix}_win_rate" if prefix else "win_rate"].astype(float)
-    return rows[f"{prefix}_return" if prefix else "mean_return"].astype(float)
-
-
-def shared_legend(figure: "Figure") -> None:
-    """One entry for each label, below the panels."""
-    entries = {
+def shared_legend(figure: "Figure", order: Iterable[str] = ()) -> None:
+    """One entry for each label, below the panels. Those in `order` come first."""
+    drawn = {
         artist.get_label(): artist
         for axes in figure.axes
         for artist in (*axes.lines, *axes.collections)
         if not str(artist.get_label()).startswith("_child") and artist.get_label()
     }
-    if entries:
+    if entries := {label: drawn[label] for label in order if label in drawn} | drawn:
         across = max(
-            int(figure.get_figwidth() / (0.5 + 0.055 * max(len(str(one)) for one in entries))), 1
+            int(figure.get_figwidth() / (0.65 + 0.055 * max(len(str(one)) for one in entries))), 1
         )
         legend = figure.legend(
             entries.values(), ["-"] * len(entries), loc="outside lower center", ncols=across

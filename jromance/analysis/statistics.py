@@ -1,25 +1,66 @@
 """Intervals, which are always over training seeds and never over episodes."""
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 FEWEST_TO_TEST = 4  # With three seeds a side, no outcome has a chance below 0.1.
 MOST_TO_COUNT = 100  # Beyond so many seeds in all, the normal approximation is close.
+RESAMPLES = 10_000
+Bounds = tuple[float, float]
+PERCENT, POSITIVE, UNBOUNDED = (0.0, 100.0), (0.0, math.inf), (-math.inf, math.inf)
 
 
-def half_width(per_seed: ArrayLike) -> float | None:
-    """Half of Student's 95% interval for the mean. One seed has none."""
+class Estimate(NamedTuple):
+    """A mean and its 95% interval. One seed has no interval."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def half_width(self) -> float | None:
+        """How far both ends lie from the mean, if they lie equally far."""
+        if self.low is None or self.high is None:
+            return None
+        above = self.high - self.mean
+        return above if math.isclose(above, self.mean - self.low, abs_tol=1e-9) else None
+
+    def text(self, form: str = ".1f") -> str:
+        """Such as "60.0 ± 5.0", or "98.0 [93.0, 100.0]" for an interval that is lopsided."""
+        mean = format(self.mean, form)
+        if self.half_width is not None:
+            return f"{mean} ± {self.half_width:{form}}"
+        return mean if self.low is None else f"{mean} [{self.low:{form}}, {self.high:{form}}]"
+
+
+def student_width(deviation: Any, seeds: Any) -> Any:
+    """Half of Student's 95% interval for a mean, from the sample's standard deviation."""
+    return stdtrit(seeds - 1, 0.975) * deviation / np.sqrt(seeds)
+
+
+def estimate(per_seed: ArrayLike, bounds: Bounds = UNBOUNDED) -> Estimate:
+    """The mean with Student's interval, cut where the score itself must end."""
     values = np.asarray(per_seed, float)
     if len(values) < 2:
-        return None
-    return float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))
+        return Estimate(float(values.mean()))
+    width = student_width(values.std(ddof=1), len(values))
+    return Estimate(*np.clip(values.mean() + np.array([0, -width, width]), *bounds).tolist())
 
 
-def mean_and_interval(per_seed: ArrayLike) -> str:
-    """The mean over seeds as text, with its interval if there are several."""
-    mean, width = np.asarray(per_seed, float).mean(), half_width(per_seed)
-    return f"{mean:.1f}" if width is None else f"{mean:.1f} ± {width:.1f}"
+def mean_over_maps(per_map: Sequence[ArrayLike]) -> Estimate:
+    """Each map counts equally. The interval is a percentile bootstrap of each map's seeds."""
+    maps = [np.asarray(one, float) for one in per_map]
+    mean = float(np.mean([one.mean() for one in maps]))
+    if min(map(len, maps)) < 2:
+        return Estimate(mean)
+    random = np.random.default_rng(0)
+    means = np.mean([random.choice(one, (RESAMPLES, len(one))).mean(1) for one in maps], 0)
+    return Estimate(mean, *np.percentile(means, [2.5, 97.5]).tolist())
 
 
 def rank_sum_mark(per_seed: ArrayLike, reference: ArrayLike) -> str:

@@ -1,7 +1,7 @@
 """All that a report knows of one environment."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -15,10 +15,16 @@ class Study:
     """Every frame has the columns `method`, which labels a kind of team, and `run`."""
 
     env: str
+    family: str
+    """Such as smac-sim. Only maps of one family and version share a table."""
+    version: str
     can_win: bool
     max_steps: int
     results: pd.DataFrame
-    """A row per method, attack, limit and seed, with all the `steps` of the team's training."""
+    """A row per method, attack, limit and seed, with all the `steps` of the team's training.
+
+    `made_for` is the method that saved attackers were made for, if it is in the study.
+    """
     sweep: pd.DataFrame
     probes: pd.DataFrame
     """The audits' further tests, each with its `purpose`."""
@@ -30,6 +36,12 @@ class Study:
     skipped: pd.DataFrame
     caveat: str | None = None
     """The game's own, which goes with every result."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The attacks that the user chose, in order, with the names to show."""
+
+    def shown(self, attack: str) -> str:
+        """What tables and figures call an attack."""
+        return self.columns.get(attack, attack)
 
     @property
     def methods(self) -> list[str]:
@@ -53,14 +65,8 @@ class Study:
             yield f"Missing seeds: {'; '.join(listed)}."
         for row in self.warnings.drop_duplicates(["method", "message"]).itertuples():
             yield f"{row.method}: {row.message}."
-        if (
-            len(
-                suites := by_method.suite.agg(lambda own: " and ".join(own.dropna().unique())).loc[
-                    lambda own: own != ""
-                ]
-            )
-            and suites.nunique() > 1
-        ):
+        suites = by_method.suite.agg(lambda own: " and ".join(own.dropna().unique()))
+        if (suites := suites[suites != ""]).nunique() > 1:
             each = "; ".join(f"{method} {suite}" for method, suite in suites.items())
             yield f"Unequal suites: {each}."
         if len(made := self.results.dropna(subset="made_in_simulator").attack.unique()):

@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from jromance.analysis.statistics import mean_and_interval
+from jromance.analysis.statistics import PERCENT, UNBOUNDED, estimate
 from jromance.analysis.worst import (
     LIMITS,
     along,
@@ -34,15 +34,15 @@ def game_title(env: str, row: Mapping[str, Any]) -> str:
 
 
 def results_table(rows: Rows, env: str) -> Table:
-    """A line per attack, and columns for each `team` that the rows name."""
+    """A line per attack and limit, and columns for each `team` that the rows name."""
     frame, scores = _frame(rows)
     columns = [(score, team) for score in scores for team in frame.team.unique()]
     limits = [name for name in LIMITS if frame[name].notna().any()]
     headings = [*limits, *(f"{score}\n{team}".strip() for score, team in columns)]
     table = _table(game_title(env, rows[0]), ["attack"], headings, _caption(frame))
-    for attack, group in frame.groupby("attack", sort=False):
+    for (attack, *_), group in frame.groupby(["attack", *LIMITS], sort=False, dropna=False):
         values = ["" if pd.isna(value) else f"{value:.7g}" for value in group[limits].iloc[0]]
-        cells = [mean_and_interval(group[group.team == team][score]) for score, team in columns]
+        cells = [_mean(group[group.team == team][score]) for score, team in columns]
         trained_against = "trained_against" in group and group.trained_against.notna().any()
         table.add_row(
             Text(f"{attack}{' (trained against)' * bool(trained_against)}"), *values, *cells
@@ -61,7 +61,7 @@ def audit_summary(tables: Mapping[str, Rows], env: str) -> list[Table | Text]:
     for (threat, *limits), group in cases.groupby(["threat", *LIMITS], sort=False, dropna=False):
         names, cells = (
             Text(", ".join(group.attack.unique())),
-            (mean_and_interval(group[one]) for one in scores),
+            (_mean(group[one]) for one in scores),
         )
         worst.add_row(threat, limit_text(*limits), names, *cells)
     blocks: list[Table | Text] = [worst, *_breaking_table(tables.get("breaking", []))]
@@ -163,9 +163,13 @@ def _frame(rows: Rows) -> tuple[pd.DataFrame, list[str]]:
     return frame, ["win %", "return"] if frame.win_rate.notna().all() else ["return"]
 
 
+def _mean(scores: pd.Series) -> Text:
+    return Text(estimate(scores, PERCENT if scores.name == "win %" else UNBOUNDED).text())
+
+
 def _caption(frame: pd.DataFrame) -> str:
     seeds = frame.seed.nunique()
-    over = "one seed" if seeds == 1 else f"mean ± 95% interval over {seeds} seeds"
+    over = "one seed" if seeds == 1 else f"mean and 95% interval over {seeds} seeds"
     usual = frame.episodes.iloc[0]
     others = frame[frame.episodes != usual].groupby("episodes").attack.unique()
     fewer = "".join(f", or {count:,} for {', '.join(names)}" for count, names in others.items())

@@ -27,7 +27,8 @@ LARGE = "--env smax/27m_vs_30m"
 
 def _sweep(runs: int) -> str:
     rates = ",".join(f"{run + 1}e-4" for run in range(runs))
-    return f"sweep --preset smoke --env smac-sim/3m {PLAIN} --vary pretrain.learning_rate={rates}"
+    runs_of = f"--preset smoke --env smac-sim/3m {PLAIN}"
+    return f"sweep --audit none {runs_of} --vary pretrain.learning_rate={rates}"
 
 
 def _other_limit(kind: str) -> str:

@@ -11,13 +11,13 @@ import jax
 from jax import Array
 
 from jromance.attacks.base import NO_ATTACK
-from jromance.benchmarks.limits import flops_per_step, peak_flops
 from jromance.benchmarks.processes import Figures, answer, measure_apart, seconds_since_start, serve
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.learners.ppo import Ppo
 from jromance.loading.environments import make_env
 from jromance.networks.policy import Sampling, best_actions
 from jromance.training.compiled_stage import CompiledStage
+from jromance.training.cost import flops_per_step, peak_flops
 from jromance.training.launch import Options, launch
 from jromance.training.memory import Footprint
 from jromance.training.plan import Plan

@@ -5,7 +5,7 @@ from typing import Any
 
 from jromance.settings.kinds import Section
 from jromance.settings.resolution import read_given, resolve
-from jromance.settings.schema import RunSettings, TrainSettings
+from jromance.settings.schema import RunSettings, TrainSettings, as_list
 from jromance.settings.values import flatten, validate
 from jromance.utils.errors import InputError
 from jromance.utils.paths import is_import_name, user_path
@@ -20,8 +20,7 @@ def refuse_early(
         if issubclass(model, RunSettings):
             values = read_given(model, others.get("config"), values)
         validate(model, values)
-    paths = [others.get("team"), *others.get("sides", ()), *others.get("folders", ())]
-    for path in filter(None, paths):
+    for path in (one for name in ("team", "sides", "folders") for one in as_list(others.get(name))):
         if not (is_import_name(path) or user_path(path).exists()):
             raise InputError(f"{user_path(path)} does not exist")
     if "env" in values:

@@ -18,6 +18,12 @@ def show_results(rows: list[Row], env: str, as_json: bool = False) -> None:
     show(results_table(rows, env))
 
 
+def show_report(page: Path) -> None:
+    """Print a report's tables, and where its files are."""
+    print((page.parent / "tables.md").read_text(encoding="utf-8"))
+    print(f"Page: {page}\nBeside it: tables.md, tables.tex, tables.csv, tables/ and figures/")
+
+
 def show(*blocks: Any) -> None:
     """Print Rich's tables and lines, with no markup read into their text."""
     from rich.console import Console

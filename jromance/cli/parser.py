@@ -8,25 +8,31 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from jromance.cli.early_checks import refuse_early
+from jromance.cli.labels import read_labels
 from jromance.settings.kinds import Section
 from jromance.settings.parts import BUILT_IN, PARTS
 from jromance.settings.schema import RECORDED
+from jromance.settings.several import SEVERAL, split_limits
 from jromance.settings.values import OPTIONS, fields
 from jromance.utils.errors import InputError, nearest
 from jromance.utils.types import Values
 
-TEAM_HELP = "A run folder, another project's checkpoint, or a policy's package.module:name."
+TEAM_HELP = (
+    "A run folder, zoo:ENV/METHOD, another project's checkpoint, or a policy's package.module:name."
+)
 ATTACK_HELP = (
     "none, random, planner, planner-any, wolfpack, traitor, learned-traitor, obs-mode1, obs-mode2, "
     "obs-mode3, pgd, black-box, planner-obs, disabled, weakened, package.module:name, "
-    "a run or audit with attackers, or attackers' .th files."
+    "a run or audit with attackers, zoo:ENV/attackers, or attackers' .th files."
 )
+NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Parser(argparse.ArgumentParser):
     """Gives only the flags that were typed, so that presets and files can fill in the rest."""
 
     _model: type[Section] | None = None
+    _takes_several = False
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
@@ -41,6 +47,24 @@ class Parser(argparse.ArgumentParser):
         """Add the argument that names a team."""
         self.usage = "%(prog)s TEAM [options]"
         self.add_argument("team", metavar="TEAM", help=TEAM_HELP)
+
+    def add_teams(self) -> None:
+        """Add the arguments that name teams and label them. The limits may then be several too."""
+        self.usage, self._takes_several = "%(prog)s TEAM [TEAM ...] [options]", True
+        self.add_argument(
+            "team", nargs="+", metavar="TEAM", help=f"{TEAM_HELP} Or a folder of runs."
+        )
+        self.add_argument(
+            "--label",
+            action="append",
+            metavar="[NAME=]TEXT",
+            help="What tables call the teams, or the one team or attack that is named. "
+            "Checkpoints from outside that share a label are its seeds.",
+        )
+
+    def add_label(self) -> None:
+        """Add `--label`, for a command that trains."""
+        self.add_argument("--label", metavar="TEXT", help="What tables call the team. (its method)")
 
     def add_attacks(self, purpose: str) -> None:
         """Add `--attack`, for a command that tests a team."""
@@ -118,6 +142,7 @@ class Parser(argparse.ArgumentParser):
             choices = (*BUILT_IN[name], "module:name") if name in PARTS else choices
             several: Values = {"nargs": "+", "action": "extend"} if name == "attack" else {}
             default = getattr(owner, leaf)
+            choices = ("X [X ...]",) if self._takes_several and name in SEVERAL else choices
             groups[section].add_argument(
                 _flag(name),
                 dest=name,
@@ -142,7 +167,7 @@ class Parser(argparse.ArgumentParser):
                 self.error(
                     f"unknown flag {flag}; did you mean {nearest(flag, same_leaf or flags)}?"
                 )
-        given = vars(self.parse_args(words))
+        given = self._read_several(words) if self._takes_several else vars(self.parse_args(words))
         options = {
             prefix + name: value
             for prefix in OPTIONS
@@ -153,8 +178,28 @@ class Parser(argparse.ArgumentParser):
         if "slurm" in given:
             given["slurm"] = self.pairs("--slurm", given["slurm"])
         names = dict(fields(self._model)) if self._model else {}
-        refuse_early(self._model, {name: given[name] for name in given if name in names}, given)
+        settings = {name: given[name] for name in given if name in names}
+        refuse_early(
+            self._model, split_limits(settings)[0] if self._takes_several else settings, given
+        )
         return given | options
+
+    def _read_several(self, words: list[str]) -> Values:
+        """Only numbers join a limit, so that a team can still follow one."""
+        joined: list[str] = []
+        for word in words:
+            flag = joined[-2] if len(joined) > 1 else ""
+            if flag in map(_flag, SEVERAL) and NUMBER.fullmatch(word):
+                joined[-1] += f" {word}"
+            else:
+                joined.append(word)
+        given = vars(self.parse_args(joined))
+        for name in SEVERAL:
+            if len(values := given.get(name, "").split()) > 1:
+                given[name] = values
+        if "label" in given:
+            given["label"] = read_labels(given["label"], given["team"], given.get("attacks", ()))
+        return given | ({"team": given["team"][0]} if len(given["team"]) == 1 else {})
 
     def pairs(self, flag: str, words: Sequence[str]) -> dict[str, str]:
         """The NAME=VALUE `words` of a flag, as a dictionary."""

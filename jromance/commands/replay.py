@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jromance.analysis.clips import Episode, Moment, draw_clip, is_own_clip
+from jromance.analysis import clips
+from jromance.analysis.frames import Episode, Moment
 from jromance.analysis.terminal import game_title
 from jromance.evaluation.evaluator import PLANNER_EPISODES, Evaluator, Opponent
 from jromance.evaluation.preparation import prepare
@@ -22,25 +24,30 @@ from jromance.settings.schema import ReplaySettings
 from jromance.settings.values import flatten, validate
 from jromance.utils.devices import join_rows, take_rows
 from jromance.utils.errors import InputError
-from jromance.utils.paths import PathLike, user_path, write_whole
+from jromance.utils.paths import PathLike, output_path, write_whole
 from jromance.utils.types import Setting, TeamLike
 
-MOST_TEAMS = 4
+MOST_TEAMS, MOST_STEPS = 4, 32
 
 
 def replay(
-    *teams: TeamLike, attack: Any = "none", out: PathLike | None = None, **given: Setting
+    *teams: TeamLike,
+    attack: Any = "none",
+    out: PathLike | None = None,
+    steps: Sequence[int] = (),
+    **given: Setting,
 ) -> Path:
-    """Write a GIF of one test episode, with a panel for each team, and return its path.
+    """Draw one test episode, with a panel for each team, and return the file's path.
 
-    Teams and the attack are as in `evaluate`. `given` may set `seed`, `episode`, `budget`,
-    `radius`, `env` and `env_options`; the first team's are the defaults.
+    `out` ends in .gif, .mp4 or, for a strip of frames, .png. A strip shows these `steps`, counted
+    from 1, or else as many `frames`. Teams and the attack are as in `evaluate`. `given` may set
+    `seed`, `episode`, `budget`, `radius`, `env` and `env_options`; the first team's are the
+    defaults.
     """
     values = named(flatten(given))
     settings = validate(ReplaySettings, values)
-    path = user_path(out or f"runs/replay-{time.strftime('%Y%m%d-%H%M%S')}.gif")
-    if path.suffix.lower() != ".gif" or path.is_dir():
-        raise InputError(f"--out must name a .gif file, not {path}")
+    path = output_path(out or f"runs/replay-{time.strftime('%Y%m%d-%H%M%S')}.gif")
+    form = _form(path, steps, "frames" in values)
     _require_free(path)
     if not 1 <= len(teams) <= MOST_TEAMS:
         raise InputError(f"a clip shows 1 to {MOST_TEAMS} teams, not {len(teams)}")
@@ -77,29 +84,60 @@ def replay(
         )
         camera = functools.partial(_shoot, side.env)
         scores = evaluator.play(team, opponent, limits, range(number, number + 1), "test", camera)
-        (steps, ends), length = take_rows(scores.film, (0, 0)), int(scores.lengths[0, 0])
-        moments = join_rows([take_rows(steps, np.s_[:length]), take_rows(ends, [length - 1])])
+        (shots, ends), length = take_rows(scores.film, (0, 0)), int(scores.lengths[0, 0])
+        moments = join_rows([take_rows(shots, np.s_[:length]), take_rows(ends, [length - 1])])
         return Episode(
-            team=side.subject.name,
+            team=side.subject.label or side.subject.name,
             caption=f"{game_title(first.env_name, facts | {'caveat': None})}, attack: {name}",
             budget=limits.budget if opponent.attack.uses_budget else None,
             won=bool(scores.won[0, 0]) if side.env.spec.can_win else None,
             moments=moments,
+            action_names=_action_names(side.env),
             caveat=facts.get("caveat", ""),
         )
 
     episodes = [
         film(side, *next(iter(found.items()))) for side, found in zip(sides, opponents, strict=True)
     ]
+    if form == ".png":
+        times = [
+            [step - 1 for step in steps] or clips.telling_times(one, settings.frames)
+            for one in episodes
+        ]
+        content = clips.strip(episodes, times)
+    else:
+        content = clips.gif(episodes) if form == ".gif" else clips.mp4(episodes)
     path.parent.mkdir(parents=True, exist_ok=True)
-    clip = draw_clip(episodes)
     _require_free(path)
-    write_whole(path, clip)
+    write_whole(path, content)
     return path
 
 
+def _form(path: Path, steps: Sequence[int], has_frames: bool) -> str:
+    """The file's suffix, if the other arguments suit it."""
+    if (form := path.suffix.lower()) not in (".gif", ".mp4", ".png") or path.is_dir():
+        raise InputError(f"--out must name a .gif, an .mp4 or a .png file, not {path}")
+    if form == ".mp4":
+        clips.require_ffmpeg()
+    if (steps or has_frames) and form != ".png":
+        raise InputError("steps and frames have no effect on a clip; for a strip, name a .png")
+    if steps and has_frames:
+        raise InputError("frames has no effect where the steps are given")
+    if len(steps) > MOST_STEPS or not all(isinstance(one, int) and one >= 1 for one in steps):
+        raise InputError(f"steps takes up to {MOST_STEPS} whole numbers, counted from 1")
+    return form
+
+
+def _action_names(env: Any) -> list[str]:
+    count = env.spec.num_actions
+    names = list(map(str, getattr(env, "action_names", (f"action {one}" for one in range(count)))))
+    if len(names) != count:
+        raise InputError(f"the game has {count} actions, but {len(names)} action_names")
+    return names
+
+
 def _require_free(path: Path) -> None:
-    if path.is_symlink() or (path.exists() and not is_own_clip(path.read_bytes())):
+    if path.is_symlink() or (path.exists() and not clips.is_own_clip(path.read_bytes())):
         raise InputError(f"{path} exists and is not a clip that replay wrote; choose another --out")
 
 
@@ -114,10 +152,13 @@ def _shoot(env: Any, before: RolloutState, after: RolloutState) -> tuple[Moment,
     )
     step = Moment(
         env.sketch(before.env_state, frame.executed),
-        frame.chosen != frame.executed,
+        frame.chosen,
+        frame.executed,
+        env.sketch(before.env_state, frame.chosen).targets,
         misled,
         frame.timestep.reward,
     )
     idle = jnp.full_like(frame.executed, NO_ACTION)
-    end = Moment(env.sketch(after.env_state, idle), nobody, nobody, jnp.float32(0))
+    last = env.sketch(after.env_state, idle)
+    end = Moment(last, idle, idle, last.targets, nobody, jnp.float32(0))
     return jax.tree.map(jnp.asarray, (step, end))

@@ -1,27 +1,40 @@
-"""A grid of training runs. Those that differ only in numbers share one compiled program."""
+"""From a grid of settings to its tables: training, audits, cross-play and a report."""
 
+import dataclasses
 import functools
-import itertools
-import re
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jromance.loading.user_code import named
-from jromance.settings.resolution import in_effect, read_given, usable
-from jromance.settings.schema import TrainSettings
-from jromance.settings.sweeps import SWEEPABLE
-from jromance.settings.values import OPTIONS, flatten, validate
-from jromance.storage.folder import MANIFEST, former_defaults, open_folder, require_same
+import jax
+
+from jromance.commands.audit import audit as audit_team
+from jromance.commands.evaluate import evaluate
+from jromance.commands.report import report
+from jromance.commands.sweep_points import Points, batched, points_of, train_together
+from jromance.evaluation.evaluator import Limits
+from jromance.loading.saved import usual_limits
+from jromance.loading.team import LIMITS
+from jromance.settings.resolution import read_given, resolve, usable
+from jromance.settings.schema import AuditSettings, TrainSettings
+from jromance.settings.values import flatten
+from jromance.storage.folder import checked_label, open_folder, require_room_for_runs
 from jromance.storage.results import Run
 from jromance.training.cluster.scheduler import Cluster, Task
 from jromance.training.cluster.shares import sparing_gpus
-from jromance.training.launch import Options, launch
-from jromance.training.team_plan import plan_training
+from jromance.training.compiled_stage import CompiledStage
+from jromance.training.cost import FIXED_SECONDS, rough_seconds
+from jromance.training.launch import Options
+from jromance.training.memory import Footprint
+from jromance.training.plan import Plan
+from jromance.training.progress import Progress
 from jromance.utils.errors import InputError
-from jromance.utils.paths import PathLike, user_path
+from jromance.utils.paths import PathLike
 from jromance.utils.types import Setting, Values
 
-MOST_RUNS = 4096
+AUDITS, CROSS_PLAY, REPORT = "audits", "cross-play", "report"
+MOST_CROSSED = 16
+"""Runs of one game. The tests of cross-play grow with their square."""
 
 
 @sparing_gpus()
@@ -29,6 +42,9 @@ def sweep(
     vary: Mapping[str, Setting],
     *,
     out: PathLike,
+    audit: bool | str | Mapping[str, Setting] = True,
+    label: str | None = None,
+    dry_run: bool = False,
     cluster: str = "local",
     jobs: int | None = None,
     slurm: Mapping[str, Setting] | None = None,
@@ -41,90 +57,151 @@ def sweep(
 ) -> list[Run]:
     """Train a run under `out` for each combination in `vary`, such as {"budget": [4, 8]}.
 
-    `cluster` is "local" or "slurm", `jobs` how many run at once, and `slurm` sbatch's options.
-    The rest are as in `train`. Called again, it skips what is finished and resumes the rest.
+    Then audit them all at the same limits, play each against the others' attackers, and write
+    `out/report`. `audit` is a preset or the settings for that; False only trains. `dry_run` prints
+    the time and the memory that are needed, and returns no runs. `cluster` is "local" or "slurm",
+    `jobs` how many run at once, and `slurm` sbatch's options. The rest are as in `train`. Called
+    again, it skips what is finished and resumes the rest.
     """
-    options = Options(track, checkpoint_seconds, memory, quiet)
-    launcher, root = Cluster(cluster.lower(), jobs, slurm or {}), user_path(out)
-    if (root / MANIFEST).exists() or root.is_file():
-        raise InputError(f"{root} is a run or a file; a sweep needs a folder to put its runs in")
-    points = _points(flatten(vary), config, flatten(given), root)
-    tasks = _tasks(points, options)
-    if len(tasks) == 1 and launcher.kind == "local":
-        tasks[0].call()  # Here it can show its progress.
-    elif named_here := [
-        one
-        for values in points.values()
-        for one in values.values()
-        if str(one).startswith("__main__:")
-    ]:
-        raise InputError(f"other processes cannot import {named_here[0]}; move it into a file")
+    options, label = Options(track, checkpoint_seconds, memory, quiet), checked_label(label)
+    launcher, root = Cluster(cluster.lower(), jobs, slurm or {}), require_room_for_runs(out)
+    points = points_of(flatten(vary), config, flatten(given), root)
+    batches, plans = batched(points)
+    trainings = [
+        Task(functools.partial(train_together, batch, options, label), list(batch))
+        for batch in batches
+    ]
+    grid = _Grid(
+        root, plans, options, _audit_values(audit, read_given(TrainSettings, config, given))
+    )
+    tests = [*grid.audits(), *grid.cross_play()] if grid.audit is not None else []
+    if dry_run:
+        print(*grid.costs(trainings, tests), sep="\n")
+        return []
+    if _stays_here(points, trainings, tests, launcher):
+        for task in trainings + tests:
+            task.call()  # Here it can show its progress bars.
     else:
-        launcher.run(tasks, root, quiet)
+        launcher.run(trainings + tests, root, quiet)
+    if tests:
+        Progress(quiet).say("Writing the report")
+        report(root, out=root / REPORT)
     return [Run.of(open_folder(folder)) for folder in points]
 
 
-def _tasks(points: Mapping[Path, Values], options: Options) -> list[Task]:
-    """A task for each set of runs that can share a program. Bad settings are refused here."""
-    batches: dict[str, dict[Path, Values]] = {}
-    # One grid has one set of defaults, even if it goes on elsewhere than it began.
-    begun = (former_defaults(folder).get("hardware") for folder in points)
-    hardware = next(filter(None, begun), "auto")
-    for folder, given in points.items():
-        values = given if former_defaults(folder) else {"hardware": hardware} | given
-        plan = plan_training(values, folder)
-        if (folder / MANIFEST).exists():
-            require_same(open_folder(folder), plan.manifest())
-        shape = {
-            name: one for name, one in in_effect(plan.settings).items() if name not in SWEEPABLE
-        }
-        batches.setdefault(repr(shape), {})[folder] = values
-    return [
-        Task(functools.partial(train_together, batch, options), list(batch))
-        for batch in batches.values()
-    ]
+def _audit_values(audit: bool | str | Mapping[str, Setting], common: Values) -> "_Audit | None":
+    if audit is False or str(audit).lower() == "none":
+        return None
+    own = (
+        flatten(audit) if isinstance(audit, Mapping) else {} if audit is True else {"preset": audit}
+    )
+    limits = {name: common[name] for name in Limits._fields if name in common}
+    return _Audit(read_given(AuditSettings, None, own), limits)
 
 
-def train_together(points: Mapping[Path, Values], options: Options) -> None:
-    """Train runs that can share a program, each in its folder."""
-    launch({folder: plan_training(values, folder) for folder, values in points.items()}, options)
+def _stays_here(
+    points: Points, trainings: list[Task], tests: list[Task], launcher: Cluster
+) -> bool:
+    """Whether this process does the work. Others could not import what its script defines."""
+    values = (one for own in points.values() for one in own.values())
+    from_script = next((one for one in values if str(one).startswith("__main__:")), None)
+    is_serial = (launcher.jobs or 1) == 1 or not tests or from_script is not None
+    if len(trainings) == 1 and launcher.kind == "local" and is_serial:
+        return True
+    if from_script:
+        raise InputError(f"other processes cannot import {from_script}; move it into a file")
+    return False
 
 
-def _points(vary: Values, config: PathLike | None, given: Values, root: Path) -> dict[Path, Values]:
-    """Each run's folder and settings. A run leaves out what only other runs use."""
-    for name, values in vary.items():
-        if not isinstance(values, list | tuple | range) or not values:
-            raise InputError(f"{name} needs a list of values to vary over, not {values!r}")
-        if name in given:
-            raise InputError(f"{name} is both given and varied")
-    combinations = list(itertools.islice(itertools.product(*vary.values()), MOST_RUNS + 1))
-    if not vary or len(combinations) > MOST_RUNS:
-        raise InputError(f"a sweep varies something, over at most {MOST_RUNS} runs; see --vary")
-    wanted = [
-        named(read_given(TrainSettings, config, given | dict(zip(vary, combination, strict=True))))
-        for combination in combinations
-    ]
-    kept = [usable(TrainSettings, values) for values in wanted]
-    unused = {name for values in wanted for name in values}.difference(*kept)
-    # Objects of one class differ only in the options that they bring.
-    options = sorted({name for values in wanted for name in values if name.startswith(OPTIONS)})
-    brought = [name for name in options if len({repr(one.get(name)) for one in wanted}) > 1]
-    points: dict[Path, Values] = {}
-    names: dict[Path, Values] = {}
-    for values, own in zip(wanted, kept, strict=True):
-        own |= {name: values[name] for name in unused & values.keys()}  # So that it is refused.
-        read = flatten(validate(TrainSettings, own).model_dump())
-        varied = {name: read[name] for name in (*vary, *brought) if name in own}
-        folder = root / (
-            ",".join(f"{name}={spelt(one)}" for name, one in varied.items()) or "default"
+@dataclasses.dataclass(frozen=True)
+class _Audit:
+    given: Values
+    limits: Values
+    """Those that all runs were given."""
+
+    def values(self, plan: Plan) -> Values:
+        """A limit that is varied is the game's usual one here, so that the rows compare."""
+        preset = {"preset": "smoke"} if plan.is_brief else {}
+        limits = usual_limits(plan.settings.env)._asdict() | self.limits
+        return usable(AuditSettings, preset | limits | self.given) | self.given
+
+    def settings(self, plan: Plan) -> AuditSettings:
+        return resolve(AuditSettings, self.values(plan), {"env": plan.settings.env})
+
+
+@dataclasses.dataclass(frozen=True)
+class _Grid:
+    root: Path
+    plans: dict[Path, Plan]
+    options: Options
+    audit: _Audit | None
+
+    def audits(self) -> Iterator[Task]:
+        assert self.audit is not None
+        for team, plan in self.plans.items():
+            self.audit.settings(plan)  # Bad settings are refused before anything trains.
+            out, options = self.root / AUDITS / team.name, dataclasses.asdict(self.options)
+            call = functools.partial(
+                audit_team, team, out=out, **options, **self.audit.values(plan)
+            )
+            yield Task(call, [out], [team])
+
+    def cross_play(self) -> Iterator[Task]:
+        """Each pair has a folder, so that a grid can grow."""
+        assert self.audit is not None
+        games: dict[str, list[Path]] = {}
+        for team, plan in self.plans.items():
+            games.setdefault(repr(plan.manifest().game), []).append(team)
+        for teams in (one for one in games.values() if 1 < len(one) <= MOST_CROSSED):
+            settings = self.audit.settings(self.plans[teams[0]])
+            if settings.preset == "quick" or settings.generator == "random":
+                continue  # They save no attackers.
+            given = {
+                name: getattr(settings, name) for kind in settings.methods for name in LIMITS[kind]
+            }
+            given["episodes"] = settings.log.final_episodes
+            audits = [self.root / AUDITS / team.name for team in teams]
+            for team in teams:
+                outs = [self.root / CROSS_PLAY / team.name / one.name for one in audits]
+                call = functools.partial(_cross_play, team, audits, outs, given)
+                yield Task(call, outs, [team, *audits])
+
+    def costs(self, trainings: list[Task], tests: list[Task]) -> Iterator[str]:
+        """A line for each job of training that is left, then the tests and the sum."""
+        seconds = 0.0
+        for task in (one for one in trainings if not one.is_finished):
+            plans = [self.plans[folder] for folder in task.folders]
+            lead, rows = plans[0], sum(len(plan.seeds) for plan in plans)
+            programs = [CompiledStage(plans, index) for index in range(len(lead.stages))]
+            footprint = Footprint.of(programs, lead.env, self.options.memory)
+            steps = rows * sum(one.generations * one.generation_steps for one in lead.stages)
+            seconds += (own := rough_seconds(lead.stages, rows))
+            memory = footprint.describe(min(rows, footprint.most_rows()))
+            yield f"{task.name}: {steps / 1e6:,.1f}M steps. Time: about {_clock(own)}. {memory}"
+        if left := [task for task in tests if not task.is_finished]:
+            seconds += (own := sum(map(self._test_seconds, left)))
+            yield f"Audits and cross-play, {len(left)} jobs. Time: about {_clock(own)}"
+        done = sum(task.is_finished for task in trainings + tests)
+        how = "roughly" if jax.default_backend() == "cpu" else "at least"
+        yield (
+            f"{done} of {len(trainings + tests)} jobs are finished. "
+            f"One after another on this machine, the rest take {how} {_clock(seconds)}."
         )
-        if names.setdefault(folder, varied) != varied:
-            raise InputError(f"two different runs would both be called {folder.name}")
-        points[folder] = own
-    return points
+
+    def _test_seconds(self, task: Task) -> float:
+        assert self.audit is not None
+        plan = self.plans[task.needs[0]]
+        if len(task.needs) > 1:
+            return FIXED_SECONDS + len(task.folders) * len(plan.seeds)
+        minutes = 0 if plan.is_brief else self.audit.settings(plan).minutes
+        return max(60 * minutes * len(plan.seeds), 4 * FIXED_SECONDS)
 
 
-def spelt(value: Setting) -> str:
-    """As part of a folder's name."""
-    text = f"{value:.12g}" if isinstance(value, float) else str(value)
-    return re.sub(r"[^\w.+-]+", "-", text).strip("-")[-80:]
+def _cross_play(team: Path, audits: list[Path], outs: list[Path], given: Values) -> None:
+    for attackers, out in zip(audits, outs, strict=True):
+        evaluate(team, {f"{AUDITS}/{attackers.name}": attackers}, out=out, **given)
+
+
+def _clock(seconds: float) -> str:
+    hours, minutes = divmod(math.ceil(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

@@ -14,6 +14,7 @@ from jromance.utils.types import Setting
 def train(
     *,
     out: PathLike | None = None,
+    label: str | None = None,
     config: PathLike | None = None,
     track: Sequence[str] = (),
     checkpoint_seconds: float = 60,
@@ -24,7 +25,8 @@ def train(
     """Pre-train a team and harden it, or resume doing so in `out`.
 
     `given` are settings, such as `env="smax/3m", seeds=3, harden={"steps": 2e6}`. They
-    override those in the TOML file `config`. `memory` is the GB that a device may use.
+    override those in the TOML file `config`. `label` is what tables call the team, and `memory`
+    the GB that a device may use.
     """
-    plan = plan_training(read_given(TrainSettings, config, given), out)
+    plan = plan_training(read_given(TrainSettings, config, given), out, label)
     return launch({out: plan}, Options(track, checkpoint_seconds, memory, quiet))[0]

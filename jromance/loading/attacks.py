@@ -57,7 +57,7 @@ class AttackFinder:
     def find(self, attacks: Attacks) -> dict[str, Opponent]:
         """The opponents, by the names of their rows. One that cannot be played is refused."""
         opponents = {}
-        for name, attack in _by_name(attacks).items():
+        for name, attack in by_name(attacks).items():
             for index, opponent in enumerate(self._opponents(attack)):
                 try:
                     check_attack(self.env, self.team, opponent)
@@ -124,7 +124,7 @@ class AttackFinder:
         saved = Saved.load(path)
         if not saved.kinds:
             raise InputError(
-                f"{path} has no learned attackers; name an audit, or a run that met some"
+                f"{as_text(path)} has no learned attackers; name an audit, or a run that met some"
             )
         kinds = [kind for kind in saved.kinds if kind in self.kinds] or saved.kinds
         opponents = [saved.opponent(self.env, self.team_digest, kind) for kind in kinds]
@@ -153,7 +153,18 @@ def attack_ids(opponents: Mapping[str, Opponent]) -> dict[str, str]:
     return {name: one.digest for name, one in opponents.items() if one.digest}
 
 
-def _by_name(attacks: Attacks) -> dict[str, Any]:
+def attack_targets(opponents: Mapping[str, Opponent]) -> dict[str, str]:
+    """By the digest of each set of saved attackers, that of the team that it was made for."""
+    return {one.digest: one.made_for for one in opponents.values() if one.made_for}
+
+
+def is_taken(name: str) -> bool:
+    """Whether rows already use that name for an attack."""
+    return name.lower() in NAMES or bool(LEARNED.fullmatch(name))
+
+
+def by_name(attacks: Attacks) -> dict[str, Any]:
+    """The attacks as they were given, by the names of their rows."""
     if isinstance(attacks, Mapping):
         named = {str(name): _tidied(attack) for name, attack in attacks.items()}
         for name, attack in named.items():
@@ -176,5 +187,4 @@ def _tidied(attack: UserCode) -> Any:
     if not isinstance(attack, str | os.PathLike):
         return attack
     typed = os.fspath(attack)
-    is_taken = typed.lower() in NAMES or LEARNED.fullmatch(typed)
-    return f"./{typed}" if is_taken and user_path(typed).exists() else typed
+    return f"./{typed}" if is_taken(typed) and user_path(typed).exists() else typed

@@ -71,7 +71,9 @@ class OwnPolicy(ExternalTeam):
         """Refuse a collection of teams."""
         if isinstance(self.thing, list | tuple | set | dict) and not hasattr(self.thing, "act"):
             kind = type(self.thing).__name__
-            raise InputError(f"one team goes here, not a {kind} of them; make a call for each")
+            raise InputError(
+                f"one team goes here, not a {kind}; `evaluate` and `audit` take a list"
+            )
 
     def team(self, env: Env) -> tuple[PolicyTeam, Any]:
         """The checked policy, and its params as one seed's."""

@@ -14,6 +14,8 @@ from jromance.utils.types import Values
 
 # Runs that differ only in these are seeds of one method. The hardware acts through other settings.
 INCIDENTAL = ("seeds", "first_seed", "init", "log", "hardware")
+# Where one of these differs, other differences mostly follow from it.
+LEADING = ("method", "learner", "env", "preset")
 
 
 def env_labels(manifests: Sequence[Manifest]) -> list[str]:
@@ -43,12 +45,32 @@ def attack_labels(named: Sequence[tuple[str, str]]) -> dict[str, str]:
     }
 
 
-def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str]:
-    """For (environment, team, its digest, a folder that tested it): the method, and what it takes
-    to tell it from others in that environment."""
+def team_labels(
+    teams: Sequence[tuple[str, Subject, str, Manifest]],
+) -> list[tuple[str, int | None]]:
+    """For (environment, team, its digest, a folder that tested it): the row, and any new seed.
+
+    A row is the user's label or the method, and what it takes to tell it from others in that
+    environment. Teams from outside that share a label are numbered as its seeds.
+    """
     envs, subjects, digests, manifests = zip(*teams, strict=True)
+    first = {
+        digest: one.label
+        for digest, one in zip(digests[::-1], manifests[::-1], strict=True)
+        if one.label
+    }
+    given = [one.label or first.get(digest) for digest, one in zip(digests, manifests, strict=True)]
     names = [
-        _method(subject, manifest) for subject, manifest in zip(subjects, manifests, strict=True)
+        label or _method(subject, manifest)
+        for label, subject, manifest in zip(given, subjects, manifests, strict=True)
+    ]
+    pools: dict[tuple[str, str], dict[str, int]] = {}
+    numbers: list[int | None] = []
+    for env, label, subject, digest in zip(envs, given, subjects, digests, strict=True):
+        pool = pools.setdefault((env, label), {}) if label and not subject.settings else None
+        numbers.append(None if pool is None else pool.setdefault(digest, len(pool)))
+    seeds = [
+        one.seeds if new is None else [new] for one, new in zip(manifests, numbers, strict=True)
     ]
     # Whatever it is called, a team from outside is no seed of one of our methods.
     ours = {name for name, subject in zip(names, subjects, strict=True) if subject.settings}
@@ -72,12 +94,16 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
     unset = dict.fromkeys(name for own in facts for name in own if name.startswith(optional))
     facts = [own | {name: own.get(name) for name in unset} for own in facts]
     labels = _told_apart(names, list(zip(envs, names, strict=True)), facts)
+    # Maps of one family share a table. Their other defaults may differ, but not these.
+    families = [one.game.name.partition("/")[0] for one in manifests]
+    choices = [{key: own[key] for key in LEADING if key in own and key != "env"} for own in facts]
+    labels = _told_apart(labels, list(zip(families, labels, strict=True)), choices)
 
     def separated(labels: list[str], suffix: Callable[[int], str]) -> list[str]:
         """Two teams can never be the same seed of one row."""
         holders: dict[Any, set[str]] = {}
-        for env, label, digest, manifest in zip(envs, labels, digests, manifests, strict=True):
-            for seed in manifest.seeds:
+        for env, label, digest, own in zip(envs, labels, digests, seeds, strict=True):
+            for seed in own:
                 holders.setdefault((env, label, seed), set()).add(digest)
         clashes = {key[:2] for key, found in holders.items() if len(found) > 1}
         return [
@@ -89,7 +115,7 @@ def team_labels(teams: Sequence[tuple[str, Subject, str, Manifest]]) -> list[str
     labels = separated(
         labels, lambda place: subjects[place].name if subjects[place].settings else short[place]
     )
-    return separated(labels, short.__getitem__)
+    return list(zip(separated(labels, short.__getitem__), numbers, strict=True))
 
 
 def _trained_in(settings: Values) -> Values:
@@ -108,7 +134,7 @@ def _method(subject: Subject, manifest: Manifest) -> str:
     if settings.get("harden.steps") == 0:
         name = "pre-trained"
     added = (settings.get(part) for part in ("learner", "network", "regularizer"))
-    name = " + ".join([name, *(one for one in added if one and ":" in one)])
+    name = subject.label or " + ".join([name, *(one for one in added if one and ":" in one)])
     return f"{name}, defended" if manifest.defense else name
 
 
@@ -121,8 +147,7 @@ def _told_apart(
         peers = [
             other for other_group, other in zip(groups, facts, strict=True) if other_group == group
         ]
-        # Where one of these differs, other differences mostly follow from it.
-        leading = [key for key in ("learner", "env", "preset") if key in own]
+        leading = [key for key in LEADING if key in own]
         shown = _enough(own, [*leading, *own], peers)
         labels.append(
             f"{name} ({', '.join(_fact(key, own[key]) for key in shown)})" if shown else name
@@ -141,4 +166,4 @@ def _enough(own: Values, keys: list[str], peers: list[Values]) -> list[str]:
 
 
 def _fact(key: str, value: Any) -> str:
-    return str(value) if key in ("learner", "env") else f"{key} {value}"
+    return str(value) if key in ("method", "learner", "env") else f"{key} {value}"

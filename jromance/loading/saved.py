@@ -139,6 +139,7 @@ class Saved:
         facts |= {f"{part} code": digest for part, digest in manifest.part_ids.items()}
         return Subject(
             name=as_text(self.path.resolve().name),
+            label=manifest.label,
             settings=self.values,
             steps=self.steps,
             extra_steps=self.extra_steps,
@@ -231,14 +232,14 @@ class Saved:
         # Each seed's strongest come first, in case episodes are few.
         pooled = jax.tree.map(lambda leaf: np.concatenate(leaf.swapaxes(0, 1))[None], attacker_set)
         is_audit = isinstance(settings, AuditSettings)
-        if team_digest != (self.folder.manifest.team_digest if is_audit else self.team_digest):
-            return Opponent(attack, pooled, tree_digest(pooled))
-        return Opponent(
-            attack,
-            attacker_set,
-            tree_digest(pooled),
-            is_ranked=is_audit,
-            trained_against=not is_audit,
+        manifest = self.folder.manifest
+        target = manifest.team_digest if is_audit else self.team_digest
+        made_for = f"{target}{manifest.defense}"
+        opponent = Opponent(attack, pooled, tree_digest(pooled), made_for=made_for)
+        if team_digest != target:
+            return opponent
+        return opponent._replace(
+            attacker_set=attacker_set, is_ranked=is_audit, trained_against=not is_audit
         )
 
     def _method(self, env: Env, kind: Kind) -> Method:

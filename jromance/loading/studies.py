@@ -49,6 +49,8 @@ class Source:
     team_digest: str
     env: str = ""
     method: str = ""
+    seed: int | None = None
+    """For a team from outside that shares a label with others, its number among them."""
 
     @property
     def name(self) -> str:
@@ -60,7 +62,7 @@ class Source:
         """By the name in its rows, the digest of each attack that is not built in."""
         manifest = self.folder.manifest
         if migrations.named_attacks(manifest.format_version):
-            return manifest.attack_ids
+            return {name: one for name, one in manifest.attack_ids.items() if name != "own"}
         names = dict.fromkeys(row["attack"] for row in Run.of(self.folder).results)
         others = [name for name in names if name not in NAMES and not LEARNED.fullmatch(name)]
         return migrations.attack_ids(manifest.attacks, others)
@@ -100,22 +102,32 @@ def read_sources(folders: Sequence[RunFolder]) -> list[Source]:
         ]
     )
     return [
-        dataclasses.replace(source, env=env, method=method)
-        for source, env, method in zip(sources, envs, methods, strict=True)
+        dataclasses.replace(source, env=env, method=method, seed=seed)
+        for source, env, (method, seed) in zip(sources, envs, methods, strict=True)
     ]
 
 
+def in_usual_order(sources: Sequence[Source]) -> list[Source]:
+    """By game and by row, as they come, but in the order of any numbers in their names."""
+    envs, methods = by_number(one.env for one in sources), by_number(one.method for one in sources)
+    return sorted(sources, key=lambda one: (envs.index(one.env), methods.index(one.method)))
+
+
 def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
-    """A study for each game among the sources."""
-    methods = by_number(source.method for source in sources)
-    for env in by_number(source.env for source in sources):
-        own = sorted(
-            (one for one in sources if one.env == env), key=lambda one: methods.index(one.method)
-        )
+    """A study for each game among the sources. Games and rows keep their order."""
+    for env in dict.fromkeys(source.env for source in sources):
+        own = [one for one in sources if one.env == env]
         labels = attack_labels(
             [(digest, name) for one in own for name, digest in one.attack_ids.items()]
         )
-        frames = [_frames(source, labels) for source in own]
+        methods = {one.team_digest: one.method for one in own}
+        targets = {
+            labels[digest]: methods[team]
+            for one in own
+            for digest, team in one.folder.manifest.attack_targets.items()
+            if digest in labels and team in methods
+        }
+        frames = [_frames(source, labels, targets) for source in own]
         joined = {name: _joined(one[name] for one in frames) for name in frames[0]}
         results, sweep = (_one_per_cell(joined.pop(name)) for name in ("results", "sweep"))
         # A copy of a run is no further seed, and of two searches one curve is drawn.
@@ -123,9 +135,17 @@ def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
         points = joined["metrics"][curve.transform("first") == joined["metrics"].run]
         extra = points.groupby(["method", "stage", "attack", "steps"], dropna=False).extra_steps
         joined["metrics"] = points.assign(steps=points.steps + extra.transform("mean").fillna(0))
-        spec, caveat = own[0].folder.manifest.env_spec, own[0].caveat
+        game = own[0].folder.manifest.game
         yield Study(
-            env, spec["can_win"], spec["max_steps"], results, sweep, **joined, caveat=caveat
+            env=env,
+            family=game.name.partition("/")[0] if "/" in game.name else env,
+            version=game.version,
+            can_win=game.spec["can_win"],
+            max_steps=game.spec["max_steps"],
+            results=results,
+            sweep=sweep,
+            caveat=own[0].caveat,
+            **joined,
         )
 
 
@@ -134,8 +154,10 @@ def _trained(folder: RunFolder) -> Source:
     return Source(folder, saved.subject, saved.team_digest)
 
 
-def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
-    """`attacks` labels them by digest."""
+def _frames(
+    source: Source, attacks: dict[str, str], targets: dict[str, str]
+) -> dict[str, pd.DataFrame]:
+    """`attacks` labels them by digest, and `targets` gives the rows that some were made for."""
     run, kind, subject = Run.of(source.folder), source.folder.manifest.kind, source.subject
     episodes = run.episodes if (run.path / EPISODES).exists() else pd.DataFrame()
     points = pd.DataFrame(columns=metrics.COLUMNS) if kind == "evaluation" else run.metrics
@@ -163,10 +185,14 @@ def _frames(source: Source, attacks: dict[str, str]) -> dict[str, pd.DataFrame]:
     for name, frame in frames.items():
         attack = frame.attack.map(lambda name: renamed.get(name, name)).astype(object)
         frames[name] = frame.assign(attack=attack, method=source.method, run=source.name)
+        if source.seed is not None:
+            frames[name]["seed"] = source.seed
     ball = ball_text(*(source.folder.manifest.settings.get(name) for name in ("norm", "victims")))
     frames["episodes"].loc[frames["episodes"].radius.notna(), "attack"] += ball
     for name in ("results", "sweep", "probes"):
-        rows = comparable(frames[name])
+        rows = comparable(
+            frames[name].assign(made_for=frames[name].attack.map(targets).astype(object))
+        )
         extra = rows.seed.map(subject.extra_steps).astype(float)
         frames[name] = rows.assign(
             steps=extra.fillna(0) + (math.nan if subject.steps is None else subject.steps),

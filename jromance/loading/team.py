@@ -14,7 +14,7 @@ from jromance.loading.attacks import AttackFinder, met_in_training
 from jromance.loading.environments import MadeEnv
 from jromance.loading.external import OwnPolicy
 from jromance.loading.imported import Imported, load_team
-from jromance.loading.saved import Saved
+from jromance.loading.saved import Saved, usual_limits
 from jromance.networks.team import Team
 from jromance.settings.kinds import Kind
 from jromance.settings.schema import AttackedSettings
@@ -22,7 +22,7 @@ from jromance.settings.values import replaced
 from jromance.storage.folder import Subject
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError
-from jromance.utils.paths import is_import_name, user_path
+from jromance.utils.paths import is_import_name, output_path
 from jromance.utils.types import Params, TeamLike, Values
 from jromance_envs import Env
 
@@ -40,6 +40,8 @@ class LoadedTeam:
     team: Team
     params: Params
     """A row per seed."""
+    peers: Sequence["LoadedTeam"] = ()
+    """All the teams that one command tests in this game, which are to meet the same attacks."""
 
     @classmethod
     def load(cls, team: TeamLike, given: Values) -> "LoadedTeam":
@@ -92,15 +94,19 @@ class LoadedTeam:
             subject.name += f" (last action {self._told})"
         return subject
 
-    @property
+    @functools.cached_property
     def usual_limits(self) -> Limits:
-        """Those of its run, or else of the game."""
-        return self.source.limits(self.made.game.name)
+        """Those of its run, or else of the game. The game's also count where its peers differ."""
+        game = self.made.game.name
+        each = zip(*(one.source.limits(game) for one in self.peers or [self]), strict=True)
+        pairs = zip(each, usual_limits(game), strict=True)
+        return Limits._make(own[0] if len(set(own)) == 1 else usual for own, usual in pairs)
 
     @property
     def kinds(self) -> list[Kind]:
-        """The attacks that a user means: those whose limit was given, or else the team's own."""
-        own = self.source.trained_kinds
+        """The attacks that a user means: those whose limit was given, or else the teams' own."""
+        trained = {kind for one in self.peers or [self] for kind in one.source.trained_kinds}
+        own = [kind for kind in LIMITS if kind in trained]
         return [kind for kind, limits in LIMITS.items() if self.given.keys() & limits] or own
 
     @functools.cached_property
@@ -134,14 +140,14 @@ class LoadedTeam:
     def output_folder(self, name: str, out: Any) -> Path:
         """`out`, or else `name` inside the team's folder."""
         if out is not None:
-            return user_path(out)
+            return output_path(out)
         if isinstance(self.source, OwnPolicy):
             raise InputError(f"{self.source.path} has no folder; give --out")
         if isinstance(self.source, Saved) and not self.source.folder.is_finished:
             raise InputError(
                 f"{self.source.path} is unfinished, so its team will change; give --out"
             )
-        return self.source.home / name
+        return output_path(self.source.home / name)
 
     @property
     def _temperature(self) -> float:

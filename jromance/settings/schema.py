@@ -248,6 +248,8 @@ class ReplaySettings(AttackedSettings):
     """The seed whose team plays, if not each run's first."""
     episode: Annotated[Count, Field(ge=0, le=10**7)] = 0
     """The number of the test episode."""
+    frames: Annotated[Count, Field(ge=1, le=32)] = 5
+    """Frames in a strip: steps of the attack, then the end. `steps` chooses them instead."""
 
 
 class DefendSettings(EnvSettings):

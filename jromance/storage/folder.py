@@ -17,7 +17,7 @@ from jromance.settings.values import ENV_OPTIONS, OPTIONS, nest
 from jromance.storage import checkpoints, migrations
 from jromance.storage.identity import GameId, difference
 from jromance.utils.errors import InputError, notify
-from jromance.utils.paths import PARTIAL, PathLike, read_json, user_path, write_whole
+from jromance.utils.paths import PARTIAL, PathLike, output_path, read_json, user_path, write_whole
 from jromance.utils.types import Values
 from jromance_envs import EnvSpec
 
@@ -33,6 +33,8 @@ class Subject(BaseModel):
     """The team under test. One from outside has neither settings nor steps."""
 
     name: str
+    label: str | None = None
+    """The one that its run was given."""
     settings: Values = {}
     steps: int | None = None
     extra_steps: dict[int, int] = {}
@@ -45,6 +47,8 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Literal["train", "audit", "evaluation"]
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    label: str | None = None
+    """What the user calls its row in tables, and its attackers."""
     settings: Values
     seeds: list[int]
     team_digest: str | None
@@ -55,6 +59,8 @@ class Manifest(BaseModel):
     further_attacks: str = ""
     attack_ids: dict[str, str] = {}
     """By the name in the rows, a digest of each attack that is not built in."""
+    attack_targets: dict[str, str] = {}
+    """By the digest of saved attackers, that of the team that they were made for."""
     part_ids: dict[str, str] = {}
     """A digest of the code of a user's network, regularizer, learner and method."""
     lineage: Values = {}
@@ -151,6 +157,28 @@ def open_folder(path: PathLike) -> RunFolder:
     )
 
 
+def folders_in(path: Path) -> list[RunFolder]:
+    """All run folders below `path`, but for those inside others, such as groups of seeds."""
+    below = set() if (path / MANIFEST).exists() else {one.parent for one in path.rglob(MANIFEST)}
+    return [open_folder(one) for one in sorted(below) if below.isdisjoint(one.parents)]
+
+
+def require_room_for_runs(out: PathLike) -> Path:
+    """The path of a folder in which each of several runs can have its own."""
+    if (path := output_path(out)).is_file() or (path / MANIFEST).exists():
+        raise InputError(f"{path} is a run or a file; several runs need a folder to go in")
+    return path
+
+
+def checked_label(label: object) -> str | None:
+    """A user's label, without the space round it."""
+    if label is None:
+        return None
+    if not (isinstance(label, str) and label.isprintable() and 0 < len(label.strip()) <= 100):
+        raise InputError(f"label cannot be {label!r}: it should be a line of 1 to 100 characters")
+    return label.strip()
+
+
 def former_defaults(out: PathLike | None) -> Values:
     """What the run in `out` took for granted: its hardware, and an earlier release's defaults."""
     if out is None or not (user_path(out) / MANIFEST).is_file():
@@ -160,9 +188,9 @@ def former_defaults(out: PathLike | None) -> Values:
 
 
 @contextlib.contextmanager
-def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator[RunFolder]:
+def claim_folder(out: PathLike | None, name: str, wanted: Manifest) -> Iterator[RunFolder]:
     """Hold a new folder, or one with the same run in it, against other processes."""
-    path = user_path(out) if out is not None else _new_path(label, wanted)
+    path = output_path(out) if out is not None else new_path(name)
     if (path / MANIFEST).exists():
         require_same(open_folder(path), wanted, is_quiet=True)
     elif not is_unused(path):
@@ -174,6 +202,10 @@ def claim_folder(out: PathLike | None, label: str, wanted: Manifest) -> Iterator
         require_same(folder, wanted)  # Another process may have been quicker.
         if wanted.game.succeeds(folder.manifest.game):
             folder = _under_new_rules(folder, wanted.game.version)
+        if wanted.label not in (None, folder.manifest.label):
+            content = read_json(path / MANIFEST) | {"label": wanted.label}
+            folder.write(MANIFEST, json.dumps(content, indent=2) + "\n")
+            folder = open_folder(path)
         if wanted.kind != "evaluation" and not (path / CONFIG).exists():
             folder.write(CONFIG, tomli_w.dumps(nest(folder.manifest.settings)))
         yield folder
@@ -224,9 +256,10 @@ def is_unused(path: Path) -> bool:
     )
 
 
-def _new_path(label: str, manifest: Manifest) -> Path:
-    name = "".join(letter if letter.isalnum() or letter == "_" else "-" for letter in label)
-    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{manifest.id[:4]}")
+def new_path(name: str) -> Path:
+    """A path under `runs` that nothing has."""
+    name = "".join(letter if letter.isalnum() or letter == "_" else "-" for letter in name)
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
 
 
 def require_same(folder: RunFolder, wanted: Manifest, is_quiet: bool = False) -> None:

@@ -1,7 +1,7 @@
 """A finished run, and closing a folder as one."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -92,11 +92,13 @@ class Run:
     """Its folder."""
     env: str
     """Its environment's name."""
+    label: str | None = field(default=None, compare=False)
+    """What it was given as `label`."""
 
     @classmethod
     def of(cls, folder: RunFolder) -> "Run":
         """The run in a finished folder."""
-        return cls(folder.path, folder.manifest.settings["env"])
+        return cls(folder.path, folder.manifest.settings["env"], folder.manifest.label)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -121,7 +123,9 @@ class Run:
     @property
     def results(self) -> list[Row]:
         """The closing table: a row per attack and seed, as `evaluate` gives them."""
-        return self.table("results")
+        return [
+            row | ({"label": self.label} if self.label else {}) for row in self.table("results")
+        ]
 
     @property
     def sweep(self) -> list[Row]:

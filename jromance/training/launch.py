@@ -82,14 +82,14 @@ def launch(
     def run_group(plan: Plan, path: Path) -> bool:
         progress.say(f"Group: {_seed_range(plan.seeds)}")
         groups.set_aside_if_outdated(path, plan.manifest())
-        with claim_folder(path, plan.label, plan.manifest()) as part:
+        with claim_folder(path, plan.name, plan.manifest()) as part:
             if not part.is_finished:
                 run_together([Job(plan, part)])
             return part.is_finished
 
     with playing(lead.env), contextlib.ExitStack() as stack:
         jobs = [
-            Job(plan, stack.enter_context(claim_folder(out, plan.label, plan.manifest())))
+            Job(plan, stack.enter_context(claim_folder(out, plan.name, plan.manifest())))
             for out, plan in plans.items()
         ]
         by_step: dict[str, list[Job]] = {}
@@ -147,7 +147,7 @@ def _introduction(job: Job) -> str:
         return f"{folder.path} is already finished"
     used = in_effect(plan.settings)
     limits = [f"{name} {used[name]:g}" for name in ("budget", "radius") if name in used]
-    what = ", ".join([plan.label, *limits, _seed_range(plan.seeds)])
+    what = ", ".join([plan.name, *limits, _seed_range(plan.seeds)])
     return f"{what}\nDevice: {plan.manifest().device}\nFolder: {folder.path}"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from jromance.evaluation.evaluator import Limits, Opponent
+from jromance.loading.attacks import attack_targets
 from jromance.methods.stage import Stage
 from jromance.networks.team import Team
 from jromance.settings.resolution import in_effect
@@ -39,6 +40,8 @@ class Plan:
     callback: "type[Callback]"
     opponents: dict[str, Opponent]
     """Those that the closing table meets, beside the run's own."""
+    label: str | None = None
+    """What the user calls its row."""
     first_steps: int = 0
     first_extra_steps: dict[int, int] = dataclasses.field(default_factory=dict)
     team_digest: str | None = None
@@ -67,7 +70,7 @@ class Plan:
         return Limits(*(getattr(self.settings, name) for name in Limits._fields))
 
     @property
-    def label(self) -> str:
+    def name(self) -> str:
         """What messages and new folders call it."""
         return f"{self.title} {self.settings.env}"
 
@@ -95,12 +98,17 @@ class Plan:
             )
 
         opponents = {name: theirs(opponent) for name, opponent in self.opponents.items()}
-        return dataclasses.replace(self, seeds=seeds, opponents=opponents, began=time.monotonic())
+        return dataclasses.replace(self.begun_now(), seeds=seeds, opponents=opponents)
+
+    def begun_now(self) -> "Plan":
+        """The same, with an audit's clock starting now."""
+        return dataclasses.replace(self, began=time.monotonic())
 
     def manifest(self) -> Manifest:
         """What its folder records."""
         return Manifest(
             kind=self.kind,
+            label=self.label,
             settings=in_effect(self.settings),
             seeds=self.seeds,
             team_digest=self.team_digest,
@@ -108,6 +116,7 @@ class Plan:
             subject=self.subject,
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
+            attack_targets=attack_targets(self.opponents),
             part_ids=self.part_ids,
             lineage=self.lineage,
             defense_digest=self.defense_digest,

@@ -24,7 +24,7 @@ from jromance.settings.kinds import Kind
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import RECORDED, TrainSettings
 from jromance.settings.values import flatten, known_to, validate
-from jromance.storage.folder import former_defaults
+from jromance.storage.folder import checked_label, former_defaults
 from jromance.training.plan import Plan
 from jromance.training.team_callback import TeamCallback
 from jromance.utils.code_digest import code_digest
@@ -36,7 +36,7 @@ from jromance.utils.programs import Program
 from jromance.utils.types import Params, Values
 
 
-def plan_training(given: Values, out: PathLike | None = None) -> Plan:
+def plan_training(given: Values, out: PathLike | None = None, label: str | None = None) -> Plan:
     """Load and check all that `given` names. `out` may hold the run, from an earlier release."""
     made, start, given, inherited = _inputs(given, out)
     env, settings = made.env, resolve(TrainSettings, given, inherited)
@@ -66,6 +66,7 @@ def plan_training(given: Values, out: PathLike | None = None) -> Plan:
     plan = Plan(
         kind="train",
         title=f"{settings.method} {settings.learner}",
+        label=checked_label(label),
         settings=settings,
         seeds=seeds,
         env=env,

@@ -1,6 +1,7 @@
 """Paths as users type them, and files that are whole or absent."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -15,22 +16,50 @@ from jromance.utils.errors import InputError
 PathLike = str | os.PathLike[str]
 PARTIAL = re.compile(r"(\.[0-9a-f]{32})?\.partial")
 """The name of a file that a kill left half written."""
+ZOO, ZOO_PREFIX = Path(__file__).resolve().parents[1] / "zoo", "zoo:"
+"""The run folders that come with the package, and what opens their names."""
 
 
 def user_path(typed: PathLike) -> Path:
-    """A path as it was typed, with `~` expanded."""
+    """A path as it was typed, with `~` expanded. `zoo:ENV/METHOD` is a folder of the zoo."""
+    if os.fspath(typed).lower().startswith(ZOO_PREFIX) and not Path(typed).exists():
+        return _in_zoo(os.fspath(typed))
     # Unlike Path.expanduser, this leaves an unknown user's name to fail as a missing folder.
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
+def output_path(typed: PathLike) -> Path:
+    """The same, for a place to write to."""
+    if (path := user_path(typed)).resolve().is_relative_to(ZOO):
+        raise InputError(f"{as_text(path)} is in the zoo, which is only read; give --out a folder")
+    return path
+
+
 def as_text(path: PathLike) -> str:
     """The path as valid Unicode. A name may hold bytes that no page or JSON file can."""
+    if Path(path).is_relative_to(ZOO):
+        return ZOO_PREFIX + Path(path).relative_to(ZOO).as_posix()
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def is_import_name(typed: str) -> bool:
     """Whether it reads `package.module:name`, and is no path."""
-    return bool(re.fullmatch(r"[\w.]+:\w+", typed)) and not user_path(typed).exists()
+    is_module = not typed.lower().startswith(ZOO_PREFIX) or importlib.util.find_spec("zoo")
+    return bool(re.fullmatch(r"[\w.]+:\w+", typed) and is_module) and not Path(typed).exists()
+
+
+def _in_zoo(typed: str) -> Path:
+    """One of its runs, or a folder of them."""
+    runs = sorted(file.parent for file in ZOO.rglob("run.json"))
+    folders = (one for run in runs for one in (run, *run.parents) if ZOO in one.parents)
+    known = {as_text(one).lower(): one for one in folders}
+    if found := known.get(name := typed.strip().rstrip("/").lower()):
+        return found
+    if (game := name.rpartition("/")[0]) in known and known[game] in {run.parent for run in runs}:
+        there = ", ".join(run.name for run in runs if run.parent == known[game])
+        raise InputError(f"the zoo has no {typed}; {game} has {there}")
+    games = ", ".join(dict.fromkeys(as_text(run.parent) for run in runs))
+    raise InputError(f"the zoo has no {typed}; its names read zoo:ENV/METHOD, in {games}")
 
 
 @contextlib.contextmanager

@@ -1,67 +1,19 @@
 """Reports on copies of a run, with scores put in by hand."""
 
-import json
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from helpers import contents, edit_json
-from jromance.analysis import figures
-from jromance.analysis.plots import colours
+from jromance.analysis.plots import looks
 from jromance.analysis.statistics import rank_sum_mark, rank_sum_tails
 from jromance.api import InputError, report, train
 from jromance.loading.studies import read_sources, read_studies
-from jromance.storage import checkpoints
 from jromance.storage.folder import open_folder
-
-TEMPLATE = Path(__file__).parents[1] / "data" / "format-1"
-NASTY = "=1+<b>x_y&50%$a$|\\input{z}"
-
-
-def made_up(path, wins, first_seed=0, steps=3072, **settings):
-    """A run whose seeds win `wins` under the random attack."""
-    shutil.copytree(TEMPLATE, path, ignore=shutil.ignore_patterns("result"))
-    seeds = list(range(first_seed, first_seed + len(wins)))
-    manifest = json.loads((path / "run.json").read_text())
-    manifest["settings"] |= settings | {"first_seed": first_seed, "seeds": len(wins)}
-    (path / "run.json").write_text(json.dumps(manifest | {"seeds": seeds}))
-    points = pd.read_csv(path / "metrics.csv").query("seed == 0")
-    pd.concat([points.assign(seed=seed) for seed in seeds]).to_csv(
-        path / "metrics.csv", index=False
-    )
-    common = {"team": "after", "radius": None, "episodes": 100, "mean_return": 1.0, "max_spent": 1}
-    rows = [
-        common
-        | {"attack": attack, "budget": budget, "seed": seed, "win_rate": win if budget else 1.0}
-        for attack, budget in (("none", None), ("random", 1))
-        for seed, win in zip(seeds, wins, strict=True)
-    ]
-    (path / "results.json").write_text(
-        json.dumps([*rows, rows[-1] | {"team": "before", "win_rate": 0}])
-    )
-    weights = np.frombuffer(str(path).encode(), np.uint8)
-    checkpoints.save(path / "result", {"steps": np.array([steps]), "team.weights": weights})
-    return path
-
-
-def as_audit(path, name):
-    manifest = json.loads((path / "run.json").read_text())
-    manifest |= {"kind": "audit", "subject": {"name": name}, "team_digest": name}
-    (path / "run.json").write_text(json.dumps(manifest))
-    return path
-
-
-@pytest.fixture
-def tables_only(monkeypatch):
-    monkeypatch.setattr(figures, "FIGURES", {})
-
-
-def read(page, name="tables.md"):
-    return (page.parent / name).read_text(encoding="utf-8")
+from reports import NASTY, TEMPLATE, as_audit, made_up, read
 
 
 def test_rank_sum_marks_by_hand():
@@ -100,7 +52,7 @@ def test_a_table_by_hand(tmp_path, tables_only):
     assert "| romance | 4 | **100.0 ± 0.0** | **65.0 ± 20.5** |" in read(page)
     assert "Caution" not in read(page)
     assert "Worst" not in read(page)
-    assert r"25.0 $\pm$ 20.5 $-$ \\" in read(page, "tables.tex")
+    assert r"25.0 {\scriptsize $\pm$ 20.5} $-$ \\" in read(page, "tables.tex")
     cell = pd.read_csv(page.parent / "tables.csv").iloc[1]
     assert (cell.method, cell["mean"], cell.seeds, cell.mark) == ("rap", 25, 4, "worse")
     assert "**65.0 ± 20.5** + |" in read(
@@ -197,17 +149,17 @@ def test_a_damaged_table_is_named(tmp_path, name, text):
 
 
 def test_a_method_keeps_its_colour():
-    one, other = colours(["rap", "mine", "romance"]), colours(["romance"])
-    assert one["romance"] == other["romance"]
-    assert len(set(one.values())) == 3
+    one, other = looks(["rap", "mine", "romance"]), looks(["ROMANCE"])
+    assert one["romance"]["color"] == other["ROMANCE"]["color"]
+    assert len({look["color"] for look in one.values()}) == 3
 
 
 def test_a_whole_report_stands_alone(tiny_run, tiny_audit, tmp_path):
     page = report(tiny_run, tiny_audit, out=tmp_path)
     drawn = {path.name.rpartition("-")[2] for path in (tmp_path / "figures").iterdir()}
     kinds = ("budget", "radius", "search", "learning", "timing", "attackers")
-    assert drawn - {"effort.png", "effort.pdf"} == {
-        f"{kind}.{form}" for kind in kinds for form in ("png", "pdf")
+    assert drawn - {"effort.png", "effort.pdf", "effort.csv"} == {
+        f"{kind}.{form}" for kind in kinds for form in ("png", "pdf", "csv")
     }
     sources = re.findall(r'(?:src|href)="(.{5})', read(page, "index.html"))
     assert sources == ["data:"] * len(list(tmp_path.glob("figures/*.png")))
@@ -231,5 +183,5 @@ def test_romaos_pool_is_mapped_and_its_alternation_drawn(tmp_path):
     report(run, out=tmp_path / "out")
     assert (
         len([*tmp_path.glob("out/figures/*pool.*"), *tmp_path.glob("out/figures/*alternation.*")])
-        == 4
+        == 6
     )

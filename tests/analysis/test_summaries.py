@@ -1,7 +1,7 @@
 import pytest
 from rich.console import Console
 
-from jromance.analysis.statistics import half_width
+from jromance.analysis.statistics import estimate, mean_over_maps
 from jromance.analysis.terminal import audit_summary, results_table
 
 
@@ -14,11 +14,22 @@ def render(win_rates, attack="random"):
 
 
 def test_students_interval_by_hand():
-    assert half_width([1, 2, 3]) == pytest.approx(4.3027 / 3**0.5, rel=1e-4)
+    assert estimate([1, 2, 3]).half_width == pytest.approx(4.3027 / 3**0.5, rel=1e-4)
+
+
+def test_an_interval_of_wins_stays_within_0_to_100():
+    assert "20.0 [0.0, 44.8]" in render([0.1, 0.2, 0.3])
+    assert "90.0 [65.2, 100.0]" in render([0.8, 0.9, 1])
+
+
+def test_the_bootstrap_over_maps_by_hand():
+    # Each map's mean is resampled apart: 0, 50 or 100 on the first, and always 40 on the second.
+    assert mean_over_maps([[0, 100], [40, 40, 40]]) == (45, 20, 70)
+    assert mean_over_maps([[0, 100], [40]]) == (45, None, None)
 
 
 def test_intervals_are_over_seeds_and_one_seed_has_none():
-    assert "20.0 ± 24.8" in render([0.1, 0.2, 0.3])
+    assert "50.0 ± 24.8" in render([0.4, 0.5, 0.6])
     assert "±" not in render([0.1])
 
 

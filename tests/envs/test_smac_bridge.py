@@ -20,6 +20,7 @@ from jromance.api import InputError, audit, defend, evaluate, train
 from jromance.attacks.base import Attack
 from jromance.commands.audit import plan_audit
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
+from jromance.loading.team import LoadedTeam
 from jromance.networks.policy import Decision, best_actions
 from jromance.rollout import Rollout, RolloutParams
 from jromance.storage.folder import open_folder
@@ -231,7 +232,8 @@ def test_a_map_that_only_the_users_smac_knows_is_played_with_no_simulator(faults
     env = make("smac/my_map", processes=1)
     assert (env.spec.max_steps, env.simulator) == (77, None)
     np.testing.assert_allclose(play(env, 1).returns, simulated.reward.sum(), rtol=1e-5)
-    plan = plan_audit(Charge(), (), {"env": "smac/my_map", "kind": "actions"})
+    given = {"env": "smac/my_map", "kind": "actions"}
+    plan = plan_audit(LoadedTeam.load(Charge(), given), (), given)
     assert "simulator" in plan.skipped["planner"]
     assert (plan.settings.in_simulator, plan.settings.search.envs) == (False, 8)
     with pytest.raises(EnvError, match="lacks it too; did you mean 'smac/corridor'"):

@@ -9,6 +9,7 @@ from examples.echo import Echo
 from helpers import assert_same_run, stop_after
 from jromance.api import InputError, audit, evaluate
 from jromance.commands.audit import plan_audit
+from jromance.loading.team import LoadedTeam
 from jromance.training.search_callback import Search
 
 ECHO = {"team": "examples.echo:Echo", "env": "examples.relay:Relay"}
@@ -140,7 +141,7 @@ def test_each_seed_stalls_by_itself_and_then_stays():
 )
 def test_the_generators_are_ega_with_parts_removed(generator, expected):
     given = {"env": ECHO["env"], "generator": generator, "kind": "actions"}
-    method = plan_audit(ECHO["team"], (), given).stages[0].method
+    method = plan_audit(LoadedTeam.load(ECHO["team"], given), (), given).stages[0].method
     parts = method.size, method.settings.diversity_weight, method.test_attack.attack_prior
     assert (*parts, hasattr(method, "archive_settings")) == expected
 

@@ -125,11 +125,14 @@ def test_slurm_must_be_there(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_a_grid_runs_through_the_local_executor(tiny_run, tmp_path):
-    runs = sweep({"method": ["vanilla", "romance"]}, out=tmp_path, quiet=True, **TINY)
+    runs = sweep({"method": ["vanilla", "romance"]}, out=tmp_path, audit=False, quiet=True, **TINY)
     assert_same_run(runs[1], tiny_run)
     logs = list((tmp_path / ".jobs").glob("*.out"))
     assert len(logs) == 2
-    assert sweep({"method": ["vanilla", "romance"]}, out=tmp_path, quiet=True, **TINY) == runs
+    assert (
+        sweep({"method": ["vanilla", "romance"]}, out=tmp_path, audit=False, quiet=True, **TINY)
+        == runs
+    )
     assert list((tmp_path / ".jobs").glob("*.out")) == logs
 
 
@@ -152,6 +155,7 @@ def test_a_run_that_slurm_requeues_resumes(tiny_run, tmp_path):
     (run,) = sweep(
         {"method": ["romance"]},
         out=tmp_path,
+        audit=False,
         cluster="slurm",
         slurm=slurm,
         checkpoint_seconds=0,

@@ -113,9 +113,10 @@ def test_code_inside_a_run_folder_is_not_imported(tiny_run, tmp_path, monkeypatc
 def test_wrong_arguments_are_refused(tiny_run, tmp_path):
     for arguments, options, message in [
         ((tmp_path,), {}, "not a run folder"),
-        ((tiny_run.path.parent,), {}, "did you mean .*tiny"),
+        ((tiny_run.path / "result",), {}, "did you mean .*tiny"),
         ((tmp_path / "absent",), {}, "does not exist"),
-        (([tiny_run, tiny_run],), {}, "one team goes here, not a list"),
+        (({tiny_run},), {}, "one team goes here, not a set"),
+        (([],), {}, "1 to 4096 teams, not 0"),
         ((tiny_run, "randon"), {}, "did you mean 'random'"),
         ((tiny_run,), {"episodes": 0}, "episodes cannot be 0"),
         ((tiny_run,), {"env": "games:Scramble"}, "num_agents is 2 there and 3 here"),

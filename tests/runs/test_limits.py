@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from jromance.api import InputError, sweep
-from jromance.commands import sweep as sweeping
+from jromance.commands import sweep_points as sweeping
 from jromance.training import memory
 from jromance.training.cluster.shares import shares
 from jromance.utils import cgroups, cores, machine

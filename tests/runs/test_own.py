@@ -23,6 +23,7 @@ from jromance.api import (
     train,
 )
 from jromance.commands.audit import plan_audit
+from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
 from jromance_envs import EnvError, FromJaxMarl, check_env
 
@@ -159,7 +160,8 @@ def test_a_policy_needs_an_environment_and_cannot_be_exported():
 
 
 def test_an_audit_of_a_script_keeps_to_what_can_be_played():
-    plan = plan_audit(Script, (), named({"env": Relay}))
+    given = named({"env": Relay})
+    plan = plan_audit(LoadedTeam.load(Script, given), (), given)
     modes = ["obs-mode1", "obs-mode2", "obs-mode3"]
     assert list(plan.opponents) == ["none", "planner-any", *modes, "black-box"]
     assert {"planner", "planner-obs", "weakened", "fresh"} < plan.skipped.keys()

@@ -19,7 +19,7 @@ from helpers import DATA, assert_same_run, copy_of, edit_json, stop_after, team_
 from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.api import InputError, audit, defend, evaluate, export, replay, report, sweep, train
-from jromance.commands.sweep import _points
+from jromance.commands.sweep_points import points_of
 from jromance.learners.batch import Batch
 from jromance.loading.labels import team_labels
 from jromance.loading.saved import Saved
@@ -247,7 +247,7 @@ def test_an_option_whose_default_is_none_tells_runs_apart(tmp_path):
 
 
 def test_a_sweep_over_objects_keeps_them_apart(tmp_path):
-    points = _points({"regularizer": [Ernie(0.1), Ernie(0.2)]}, None, RELAY, tmp_path)
+    points = points_of({"regularizer": [Ernie(0.1), Ernie(0.2)]}, None, RELAY, tmp_path)
     assert [one["regularizer_options.radius"] for one in points.values()] == [0.1, 0.2]
 
 
@@ -324,7 +324,7 @@ def test_the_examples_are_audited(run, tmp_path):
 @pytest.mark.slow
 def test_a_sweep_varies_the_regularizers_weight_in_one_program(tmp_path):
     given = TRAINS | {"env": RELAY["env"], "preset": "smoke", "regularizer": Ernie}
-    runs = sweep({"regularizer_weight": [0, 1000]}, out=tmp_path / "sweep", **given)
+    runs = sweep({"regularizer_weight": [0, 1000]}, audit=False, out=tmp_path / "sweep", **given)
     plain = train(out=tmp_path / "plain", **given | {"regularizer": None})
     losses = [one.metrics.team_loss.iloc[-1] for one in (plain, *runs)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)

@@ -13,7 +13,7 @@ import pytest
 from games import TINY, TINY_FLAGS
 from helpers import contents
 from jromance.api import DivergedError, InputError, Run, audit, sweep, train
-from jromance.commands.sweep import _points
+from jromance.commands.sweep_points import points_of
 from jromance.loading.saved import Saved
 from jromance.settings.resolution import in_effect
 from jromance.settings.sweeps import SWEEPABLE
@@ -64,7 +64,7 @@ def crash_after_a_save(monkeypatch, when):
 def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
     given = TINY | {"budget": None}
     vary = {"budget": [1, 3], "harden": {"learning_rate": [1e-3]}}
-    one, three = sweep(vary, out=tmp_path, quiet=True, **given)
+    one, three = sweep(vary, audit=False, out=tmp_path, quiet=True, **given)
     assert one.path.name == "budget=1,harden.learning_rate=0.001"
     assert_alike(one, tiny_run)
     assert max(row["max_spent"] for row in three.results) == 3
@@ -72,9 +72,9 @@ def test_a_swept_run_equals_that_run_alone(tiny_run, tmp_path):
         *(Saved.load(run).arrays["team.agent.head.kernel"] for run in (one, three))
     )
     before = contents(tmp_path)
-    assert sweep(vary, out=tmp_path, quiet=True, **given) == [one, three]
+    assert sweep(vary, audit=False, out=tmp_path, quiet=True, **given) == [one, three]
     with pytest.raises(InputError, match="holds another run"):
-        sweep(vary, out=tmp_path, discount=0.5, **given)
+        sweep(vary, audit=False, out=tmp_path, discount=0.5, **given)
     assert contents(tmp_path) == before
 
 
@@ -92,6 +92,7 @@ def test_a_nan_stops_only_its_own_run(tiny_run, tmp_path, monkeypatch):
     with pytest.raises(DivergedError, match=r"seed 1 gave a NaN.*budget=3"):
         sweep(
             {"budget": [1, 3]},
+            audit=False,
             out=tmp_path,
             checkpoint_seconds=0,
             quiet=True,
@@ -116,7 +117,7 @@ def test_every_sweepable_number_can_be_traced(method):
 
 def test_a_run_leaves_out_what_only_others_use(tmp_path):
     vary = {"method": ["RAP", "romance"], "archive.size": [3, "4.0"]}
-    names = [folder.name for folder in _points(vary, None, {}, tmp_path)]
+    names = [folder.name for folder in points_of(vary, None, {}, tmp_path)]
     assert names == ["method=rap", "method=romance,archive.size=3", "method=romance,archive.size=4"]
 
 

@@ -172,6 +172,7 @@ def test_an_ignored_signal_stays_ignored(handle_hang_up):
 def test_a_stopped_sweep_resumes(tiny_run, tmp_path):
     vary = {"method": ["romance", "vanilla"]}
     words = ["-m", "jromance.sweep", *TINY_FLAGS, "--vary", "method=romance,vanilla", "--quiet"]
+    words += ["--audit", "none"]
     words += ["--checkpoint-seconds", "0", "--out", tmp_path]
     with started(words, lambda: any(tmp_path.glob("*/checkpoints/256*"))) as (process, children):
         process.terminate()
@@ -179,4 +180,4 @@ def test_a_stopped_sweep_resumes(tiny_run, tmp_path):
         assert all(map(is_gone, children))
         assert len(process.stderr.readlines()) == 1
     assert "stopped" in next((tmp_path / ".jobs").glob("*.out")).read_text()
-    assert_same_run(sweep(vary, out=tmp_path, quiet=True, **TINY)[0], tiny_run)
+    assert_same_run(sweep(vary, audit=False, out=tmp_path, quiet=True, **TINY)[0], tiny_run)

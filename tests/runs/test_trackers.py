@@ -30,6 +30,8 @@ def test_a_vmapped_sweep_logs_a_run_each(monkeypatch, tmp_path):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     given = {name: one for name, one in TINY.items() if name != "budget"}
-    for run in sweep({"budget": [1, 2]}, out=tmp_path, track=["wandb"], quiet=True, **given):
+    for run in sweep(
+        {"budget": [1, 2]}, audit=False, out=tmp_path, track=["wandb"], quiet=True, **given
+    ):
         (log,) = run.path.rglob("*.wandb")
         assert b"win_rate/seed_1" in log.read_bytes()

@@ -3,12 +3,11 @@ import pytest
 
 from games import TINY
 from jromance.benchmarks.cases import CASES
-from jromance.benchmarks.limits import flops_per_step, replayed_per_step
-from jromance.commands.sweep import _tasks
+from jromance.commands.sweep_points import batched
 from jromance.settings.parts import LEARNERS, METHODS
 from jromance.settings.resolution import in_effect, read_given, resolve
 from jromance.settings.schema import TrainSettings
-from jromance.training.launch import Options
+from jromance.training.cost import flops_per_step, replayed_per_step
 from jromance.training.team_plan import plan_training
 
 
@@ -52,8 +51,8 @@ def test_the_device_at_hand_chooses_and_a_run_that_has_begun_keeps_its_own(tiny_
 
 def test_a_sweep_that_grows_on_a_gpu_keeps_the_defaults_that_it_began_with(tiny_run, tmp_path):
     points = {tmp_path / "new": TINY | {"budget": 2}, tiny_run.path: TINY}
-    (task,) = _tasks(points, Options())
-    assert task.call.args[0][tmp_path / "new"]["hardware"] == "cpu"
+    (batch,), _ = batched(points)
+    assert batch[tmp_path / "new"]["hardware"] == "cpu"
 
 
 @pytest.mark.parametrize("hardware", ["cpu", "gpu"])

@@ -75,6 +75,12 @@ class SmacSim:
         battle = state._replace(units=state.units._replace(health=state.units.health * shares))
         return battle, self.observe(battle, battle)
 
+    @property
+    def action_names(self) -> list[str]:
+        """In SMAC's order. A target is an enemy, or for a healer an ally."""
+        names = ["no-op", "stop", "north", "south", "east", "west"]
+        return names + [f"target {slot}" for slot in range(self.spec.num_actions - len(names))]
+
     def sketch(self, state: Battle, actions: Array) -> Sketch:
         """What a clip draws of this state and these actions."""
         tables = self.tables

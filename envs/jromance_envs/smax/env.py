@@ -77,6 +77,12 @@ class Smax:
         battle = state._replace(health=state.health.at[: self.game.num_allies].mul(share))
         return battle, self.observe(battle, battle)
 
+    @property
+    def action_names(self) -> list[str]:
+        """In SMAX's order."""
+        targets = (f"target {enemy}" for enemy in range(self.game.num_enemies))
+        return ["north", "east", "south", "west", "stop", *targets]
+
     def sketch(self, state: Battle, actions: Array) -> Sketch:
         """What a clip draws of this state and these actions."""
         game, rules, types = self.game, Rules(self.game), state.types

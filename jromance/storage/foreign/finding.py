@@ -23,6 +23,14 @@ def agent_files(path: Path) -> list[Path]:
     return sorted(next(filter(None, found), []))
 
 
+def separate_checkpoints(path: Path) -> list[Path]:
+    """The teams in a folder that holds several. The steps of one run are one team."""
+    files = agent_files(path)
+    if len(files) < 2 or _steps(path, files):
+        return []
+    return [file.parent if file.name in USUAL_NAMES else file for file in files]
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     """The team at a file or a folder. Of the steps of one run, it is the last."""
     if not (files := agent_files(path)):
@@ -32,14 +40,19 @@ def read_checkpoint(path: Path) -> Checkpoint:
         )
     if len(files) == 1:
         return _read(files[0])
-    steps = [re.match(r"(\d+)[/_]|rnn_", file.relative_to(path).as_posix()) for file in files]
-    if not all(steps) or any(file.suffix == jaxmarl.SUFFIX for file in files):
-        first = files[0].parent if files[0].name in USUAL_NAMES else files[0]
-        raise InputError(f"{path} holds {len(files)} checkpoints; name one, such as {first}")
-    last = max(zip((int(step[1] or 0) for step in steps if step), files, strict=True))[1]
+    if teams := separate_checkpoints(path):
+        raise InputError(f"{path} holds {len(teams)} checkpoints; name one, such as {teams[0]}")
+    last = max(zip(_steps(path, files), files, strict=True))[1]
     checkpoint = _read(last)
     note = f"{path} holds {len(files)} steps of a run; taking the last, {last.relative_to(path)}"
     return dataclasses.replace(checkpoint, notes=(note, *checkpoint.notes))
+
+
+def _steps(path: Path, files: list[Path]) -> list[int]:
+    """The step of each file, or nothing unless they are all steps of one run."""
+    steps = [re.match(r"(\d+)[/_]|rnn_", file.relative_to(path).as_posix()) for file in files]
+    is_one_run = all(steps) and not any(file.suffix == jaxmarl.SUFFIX for file in files)
+    return [int(step[1] or 0) for step in steps if step] * is_one_run
 
 
 def _read(file: Path) -> Checkpoint:

@@ -17,7 +17,7 @@ from jromance.utils.errors import InputError
 from jromance.utils.signals import deferred_signals, stopped_by
 
 LOGS = ".jobs"
-POLL_SECONDS = 0.5
+POLL_SECONDS, NEWS_SECONDS = 0.5, 15
 
 
 class JobsFailedError(OSError):
@@ -111,11 +111,12 @@ def _work_through(
 ) -> list[str]:
     """Take tasks from `waiting` until none can start or a signal comes, and list the failures."""
     running: dict[Job, Task] = {}
-    failures = []
+    failures, total, news = [], len(waiting), _News(progress)
     while not signals:
         for job in [job for job in running if job.is_done()]:
             task, failure = running.pop(job), job.failure()
-            progress.say(f"{'Failed' if failure else 'Finished'}: {task.name}")
+            count = f"{total - len(waiting) - len(running)} of {total}"
+            progress.say(f"{'Failed' if failure else 'Finished'}: {task.name} ({count})")
             failures += [f"{task.name}: {failure}"] if failure else []
         ready = (task for task in waiting if are_finished(task.needs))
         if len(running) < most and (following := next(ready, None)):
@@ -125,6 +126,25 @@ def _work_through(
             progress.say(f"Started {following.name}; its log is {job.log}")
         elif running:
             time.sleep(POLL_SECONDS)
+            news.relay(running)
         else:
             break
     return failures
+
+
+class _News:
+    """Passes on the last line of each job's log, now and then, if it is new."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._last, self._said = progress, time.monotonic(), dict[Job, str]()
+
+    def relay(self, running: Mapping[Job, Task]) -> None:
+        if time.monotonic() - self._last < NEWS_SECONDS:
+            return
+        self._last = time.monotonic()
+        for job, task in running.items():
+            with contextlib.suppress(OSError, IndexError):  # A job in a queue has no log yet.
+                line = job.log.read_text(errors="replace").strip().splitlines()[-1]
+                if self._said.get(job) != line:
+                    self._progress.say(f"  {task.name}: {line}")
+                self._said[job] = line

@@ -1,6 +1,8 @@
-"""How fast training could be if it were nothing but its matrix products."""
+"""The matrix products that training takes, and from them a rough time."""
 
+import functools
 import time
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +14,24 @@ from jromance.utils.jit import jit
 from jromance.utils.types import Params
 
 ROWS, SIZE, TRIES = 8192, 512, 20
+# Fitted to docs/performance.md. Attackers on observations have large products of their own.
+SHARE_OF_PEAK, SHARE_UNDER_OBSERVATIONS = 0.4, 0.2
+FIXED_SECONDS = 30
+"""Of a stage's compiling and tests."""
 
 
+def rough_seconds(stages: Sequence[Stage], rows: int) -> float:
+    """For so many seeds on this CPU. On a GPU, small products take far longer than this."""
+
+    def seconds(stage: Stage) -> float:
+        share = SHARE_UNDER_OBSERVATIONS if stage.method.attack.uses_radius else SHARE_OF_PEAK
+        flops = rows * stage.generations * stage.generation_steps * flops_per_step(stage)
+        return FIXED_SECONDS + flops / (share * peak_flops())
+
+    return sum(map(seconds, stages))
+
+
+@functools.cache
 def peak_flops() -> float:
     """The best rate of a large float32 product, on all cores or on one accelerator."""
     left, right, times = jnp.ones((ROWS, SIZE)), jnp.ones((SIZE, SIZE)), []

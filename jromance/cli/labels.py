@@ -1,0 +1,30 @@
+"""Reading `--label TEXT` and `--label NAME=TEXT`."""
+
+from collections.abc import Sequence
+
+from jromance.utils.errors import InputError, nearest
+
+
+def read_labels(
+    words: Sequence[str], teams: Sequence[str], attacks: Sequence[str]
+) -> dict[str, str]:
+    """By team or attack, as it was typed. A word that opens with neither is for all teams."""
+    names = sorted([*teams, *attacks], key=len, reverse=True)
+    general, labels = [], {}
+    for word in words:
+        spellings = ((name, typed) for name in names for typed in (name, name.rstrip("/")))
+        if found := next((one for one in spellings if word.startswith(f"{one[1]}=")), None):
+            labels[found[0]] = word[len(found[1]) + 1 :]
+        elif "=" in word and "/" in (meant := word.partition("=")[0]):
+            raise InputError(
+                f"--label names {meant}, which is neither a team nor an attack here; "
+                f"did you mean {nearest(meant, names)}?"
+            )
+        else:
+            general.append(word)
+    if len(set(general)) > 1:
+        raise InputError(
+            f"--label gives the teams both {general[0]!r} and {general[-1]!r}; "
+            "write TEAM=TEXT or ATTACK=TEXT"
+        )
+    return (dict.fromkeys(teams, general[0]) if general else {}) | labels
