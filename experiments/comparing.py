@@ -12,9 +12,8 @@ from jromance.analysis.statistics import PERCENT, POSITIVE, UNBOUNDED, estimate
 from jromance.analysis.terminal import game_title
 from jromance.loading.saved import usual_limits
 from jromance.loading.studies import read_sources
-from jromance.settings.resolution import resolve
+from jromance.settings.resolution import departures
 from jromance.settings.schema import AuditSettings, RunSettings, TrainSettings
-from jromance.settings.values import ENV_OPTIONS, flatten
 from jromance.storage.folder import open_folder
 from jromance.storage.results import Run
 from jromance.utils.errors import InputError
@@ -25,6 +24,7 @@ COLUMNS = (
     *("max_spent", "search_steps", "converged", "effort", "suite", "steps", "settings"),
     *("version", "jax", "device", "env_version", "caveat", "breaks_at"),
 )
+CHOSEN = ("preset", "method", "learner", "attack_kind", "generator")
 THREATS = {"paper's actions": "paper", "any actions": "any", "observations": "obs"}
 """An audit also gives the columns worst-NAME and breaking-NAME."""
 
@@ -35,13 +35,13 @@ def per_seed(cells: Iterable[Cell]) -> pd.DataFrame:
     for cell in cells:
         (source,) = read_sources([folder := open_folder(cell.folder)])
         manifest, subject = folder.manifest, source.subject
-        departures = [*_departures(TrainSettings, subject.settings)]
-        departures += (
+        settings = _departures(TrainSettings, subject.settings)
+        settings += (
             _departures(AuditSettings, manifest.settings) if manifest.kind == "audit" else []
         )
         facts = {
             "env": manifest.settings["env"],
-            "settings": " ".join(departures),
+            "settings": " ".join(settings),
             "version": manifest.versions["jromance"],
             "jax": manifest.versions["jax"],
             "device": manifest.device,
@@ -133,25 +133,9 @@ def _summaries(run: Run) -> list[dict]:
     ]
 
 
-def _departures(model: type[RunSettings], settings: dict) -> Iterator[str]:
-    if not settings:
-        return
-    chosen = {
-        name: settings[name]
-        for name in ("env", "preset", "method", "attack", "attack_kind", "generator")
-        if name in settings
-    }
-    usual = flatten(resolve(model, {}, chosen).model_dump())
-    for name, value in settings.items():
-        is_incidental = name in (
-            "env",
-            "seeds",
-            "first_seed",
-            "init",
-            "log.attack",
-        ) or name.startswith(ENV_OPTIONS)
-        if not is_incidental and (name in chosen or value != usual.get(name)):
-            yield f"{name}={value}"
+def _departures(model: type[RunSettings], settings: dict) -> list[str]:
+    chosen = {name: settings[name] for name in CHOSEN if name in settings}
+    return [f"{name}={value}" for name, value in (chosen | departures(model, settings)).items()]
 
 
 def _published(paper: str, env: str) -> dict[tuple[str, str, float | None], float]:

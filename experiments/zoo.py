@@ -18,6 +18,7 @@ from jromance import cli
 from jromance.__main__ import dispatch
 from jromance.analysis import markup
 from jromance.storage.folder import CONFIG, MANIFEST, RESULT
+from jromance.utils.cores import usable_cores
 from jromance.utils.errors import InputError, nearest
 from jromance.utils.paths import ZOO
 
@@ -25,6 +26,8 @@ RECORD = Path(__file__).resolve().parent / "results" / "zoo.csv"
 TEAMS = {
     "smac-sim/2s3z": ("vanilla", "romance", "romao", "league"),
 }
+CORE_MINUTES = 28
+"""What a default audit gets on two cores."""
 COMMAND = "command.txt"
 KEPT = (MANIFEST, CONFIG, "metrics.csv", "results.json")
 
@@ -56,9 +59,10 @@ def admit(name: str, commands: list[str]) -> None:
 
 
 def record(name: str) -> None:
-    """Audit a team at its game's usual limits, and put its rows in the leaderboard's record."""
+    """Audit a team, and put its rows in the leaderboard's record."""
     env, _, method = name.rpartition("/")
-    dispatch(["audit", f"zoo:{name}", "--radius", "10", "--out", f"{name}-audit"])
+    minutes = f"{CORE_MINUTES / usable_cores():g}"
+    dispatch(["audit", f"zoo:{name}", "--minutes", minutes, "--out", f"{name}-audit"])
     rows = per_seed([Cell(method, Path(f"{name}-audit"))])
     if RECORD.exists():
         others = pd.read_csv(RECORD, dtype=str)

@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     rows = evaluate(**given)
     tables: dict[str, list[Row]] = {}
     for row in rows:
-        words = [row.get("label"), row.get("env", rows.env), "defended" * ("defense" in given)]
+        says_defended = "defense" in given and "source" not in row
+        words = [row.get("label"), row.get("env", rows.env), "defended" * says_defended]
         tables.setdefault("" if as_json else ", ".join(filter(None, words)), []).append(row)
     for title, own in tables.items():
         cli.show_results(own, title, as_json)

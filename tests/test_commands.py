@@ -80,7 +80,10 @@ def test_audit_leads_with_the_worst_case_and_writes_the_same_rows(tiny_audit, ca
         (["replay", ".", "--out", "clip.gif", "--frames", "3"], "no effect on a clip"),
         (["evaluate", ".", "--budget", "2", "-1"], "budget cannot be"),
         (["evaluate", ".", "--label", "a", "--label", "b"], "both 'a' and 'b'"),
-        (["evaluate", ".", "--label", "runs/x=b"], "neither a team nor an attack"),
+        (
+            ["evaluate", ".", "--attack", "random", "--label", "randon=b"],
+            "neither a team nor an attack",
+        ),
         (["evaluate", "zoo:smac-sim/9z/league"], "the zoo has no"),
         (["train", *TINY_FLAGS, "--label", " "], "label cannot be"),
         (["audit", "team", "--generator", "pbt"], "did you mean 'pba'"),

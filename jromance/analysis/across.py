@@ -49,7 +49,11 @@ def _table(maps: Sequence[Study], title: str, rows: pd.DataFrame, reference: str
         blocks[str(block)] = columns + ([_means(own, envs, bool(compared))] if is_wins else [])
     notes = [grid.LEGEND, *[MEAN_NOTE] * is_wins, *limits]
     notes += grid.marks_note([one for columns in blocks.values() for one in columns], reference)
-    notes += [*disclosures(rows), *(f"{one.env}: {one.caveat}." for one in maps if one.caveat)]
+    notes += [
+        *_differences(maps, set(rows.method)),
+        *disclosures(rows),
+        *(f"{one.env}: {one.caveat}." for one in maps if one.caveat),
+    ]
     return Table(
         f"{title} across maps, {'win %' if is_wins else 'return'}",
         maps[0].family,
@@ -57,6 +61,17 @@ def _table(maps: Sequence[Study], title: str, rows: pd.DataFrame, reference: str
         {block: grid.lines(methods, columns) for block, columns in blocks.items()},
         " ".join(notes),
     )
+
+
+def _differences(maps: Sequence[Study], methods: set[str]) -> Iterator[str]:
+    """The settings in which a row departs from the defaults on some of its maps, but not on all."""
+    for study in maps:
+        for method, own in study.departures.items():
+            others = [one.departures[method] for one in maps if method in one.departures]
+            odd = [name for name in own if any(other.get(name) != own[name] for other in others)]
+            if odd and method in methods:
+                settings = ", ".join(f"{name} {own[name]}" for name in odd)
+                yield f"On {study.env}, {method} has {settings}."
 
 
 def _in_blocks(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -64,7 +64,7 @@ def report_files(
     across: dict[str, list[Table]] = {}
     for table in tables_across(studies, reference):
         across.setdefault(table.env, []).append(table)
-    sections = [*(Section(f"All maps of {env}", own) for env, own in across.items()), *games]
+    sections = [*(_across(env, own, games) for env, own in across.items()), *games]
     each_table = _latex_files(sections)
     cells = markup.cells_frame(table for one in sections for table in one.tables)
     caveats = {study.env: study.caveat for study in studies}
@@ -86,6 +86,14 @@ def report_files(
             data = markup.csv(picture.data.assign(env=section.title, caveat=section.caveat))
             files |= {f"{name}.png": picture.png, f"{name}.pdf": picture.pdf, f"{name}.csv": data}
     return files
+
+
+def _across(family: str, tables: list[Table], games: list[Section]) -> Section:
+    maps = {heading.name for table in tables for heading in table.headings}
+    cautions = [
+        f"On {one.title}: {text}" for one in games if one.title in maps for text in one.cautions
+    ]
+    return Section(f"All maps of {family}", tables, cautions)
 
 
 def _slug(text: str) -> str:

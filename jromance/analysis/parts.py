@@ -29,7 +29,7 @@ def parts(study: Study, is_wins: bool) -> dict[str, pd.DataFrame]:
         title: _headed(study, pd.concat([clean[clean.method.isin(part.method)], part]))
         for title, part in found.items()
         if len(part)
-    } or ({"No attack": _headed(study, clean)} if crossed.empty else {})
+    } or ({"No attack": _headed(study, clean)} if len(clean) else {})
     if len(crossed):
         found[CROSS_PLAY] = _by_target(study, crossed)
     if len(chosen := _chosen(study, _headed(study, _joined(rows, worst)))):

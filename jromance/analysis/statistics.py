@@ -21,14 +21,8 @@ class Estimate(NamedTuple):
     mean: float
     low: float | None = None
     high: float | None = None
-
-    @property
-    def half_width(self) -> float | None:
-        """How far both ends lie from the mean, if they lie equally far."""
-        if self.low is None or self.high is None:
-            return None
-        above = self.high - self.mean
-        return above if math.isclose(above, self.mean - self.low, abs_tol=1e-9) else None
+    half_width: float | None = None
+    """Only for Student's interval, where neither end is cut."""
 
     def text(self, form: str = ".1f") -> str:
         """Such as "60.0 ± 5.0", or "98.0 [93.0, 100.0]" for an interval that is lopsided."""
@@ -48,8 +42,9 @@ def estimate(per_seed: ArrayLike, bounds: Bounds = UNBOUNDED) -> Estimate:
     values = np.asarray(per_seed, float)
     if len(values) < 2:
         return Estimate(float(values.mean()))
-    width = student_width(values.std(ddof=1), len(values))
-    return Estimate(*np.clip(values.mean() + np.array([0, -width, width]), *bounds).tolist())
+    mean, width = float(values.mean()), float(student_width(values.std(ddof=1), len(values)))
+    low, high = max(mean - width, bounds[0]), min(mean + width, bounds[1])
+    return Estimate(mean, low, high, width if (low, high) == (mean - width, mean + width) else None)
 
 
 def mean_over_maps(per_map: Sequence[ArrayLike]) -> Estimate:

@@ -36,6 +36,8 @@ class Study:
     skipped: pd.DataFrame
     caveat: str | None = None
     """The game's own, which goes with every result."""
+    departures: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """By method, the settings of its training that are not this game's defaults."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The attacks that the user chose, in order, with the names to show."""
 

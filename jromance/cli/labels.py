@@ -1,8 +1,9 @@
 """Reading `--label TEXT` and `--label NAME=TEXT`."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-from jromance.utils.errors import InputError, nearest
+from jromance.utils.errors import InputError
 
 
 def read_labels(
@@ -15,10 +16,10 @@ def read_labels(
         spellings = ((name, typed) for name in names for typed in (name, name.rstrip("/")))
         if found := next((one for one in spellings if word.startswith(f"{one[1]}=")), None):
             labels[found[0]] = word[len(found[1]) + 1 :]
-        elif "=" in word and "/" in (meant := word.partition("=")[0]):
+        elif "=" in word and (meant := get_close_matches(word.rpartition("=")[0], names, 1, 0.8)):
             raise InputError(
-                f"--label names {meant}, which is neither a team nor an attack here; "
-                f"did you mean {nearest(meant, names)}?"
+                f"--label names {word.rpartition('=')[0]}, which is neither a team nor an attack "
+                f"here; did you mean {meant[0]}?"
             )
         else:
             general.append(word)

@@ -11,6 +11,7 @@ import numpy as np
 from jromance.attacks.noise import MODES
 from jromance.defense.module import Defense
 from jromance.defense.trainer import Fitter, Fitting
+from jromance.evaluation.recorder import game_facts
 from jromance.loading.defense import (
     BEGUN,
     CHECKPOINTS,
@@ -76,6 +77,7 @@ def defend(
             state = _fit(one, settings, out / CHECKPOINTS, options)
             record.detection = [
                 _row(mode, settings.radius, seed, *state.counts[row, column].tolist())
+                | game_facts(one.env)
                 for column, mode in enumerate(MODES)
                 for row, seed in enumerate(one.seeds)
             ]

@@ -8,9 +8,10 @@ from jromance.attacks.planner import Planning
 from jromance.evaluation.evaluator import EPISODES, PLANNER_EPISODES, Evaluator, Limits, Opponent
 from jromance.evaluation.preparation import needs_preparing, prepare, ready_made
 from jromance.evaluation.recorder import ResultRecorder
-from jromance.loading.attacks import Attacks, attack_ids, attack_targets, identities
+from jromance.loading.attacks import Attacks, attack_facts, attack_ids, identities
 from jromance.loading.defense import LoadedDefense, load_defense
 from jromance.loading.environments import playing
+from jromance.loading.labels import tested_labels
 from jromance.loading.saved import pack
 from jromance.loading.several import Labels, Lineup
 from jromance.loading.team import LoadedTeam
@@ -62,17 +63,14 @@ def evaluate(
     if lineup.is_single:
         return Rows(tests[0].run(out, lineup.entries[0].label), tests[0].team.env_name)
     folders = [None] * len(tests) if out is None else lineup.folders(require_room_for_runs(out))
+    manifests = [test.manifest(one.label) for test, one in zip(tests, lineup.entries, strict=True)]
     rows: list[Row] = []
-    outsiders: dict[tuple[str, str], list[str]] = {}
-    for test, entry, folder in zip(tests, lineup.entries, folders, strict=True):
-        one, facts = test.team, dict[str, Setting]()
-        name = entry.label or one.subject.label or entry.name
-        if not one.subject.settings:  # Those from outside that share a label are its seeds.
-            pool = outsiders.setdefault((one.env_name, name), [])
-            facts["seed"] = len(pool)
-            pool.append(entry.name)
-        facts |= {"label": name, "source": entry.name, "env": one.env_name}
-        rows += [row | facts for row in test.run(folder, entry.label)]
+    for test, entry, folder, (env, name, seed) in zip(
+        tests, lineup.entries, folders, tested_labels(manifests), strict=True
+    ):
+        facts = {"label": name, "source": entry.name, "env": env}
+        new_seed = {} if seed is None else {"seed": seed}
+        rows += [row | facts | new_seed for row in test.run(folder, entry.label)]
     return Rows(rows, ", ".join(dict.fromkeys(test.team.env_name for test in tests)))
 
 
@@ -109,10 +107,14 @@ class _Test:
             if out is None or not self.opponents:
                 rows = self._play().tables.get("results", [])
                 return [row | ({"label": label} if label else {}) for row in rows]
-            with claim_folder(out, "evaluation", self._manifest(label)) as folder:
+            with claim_folder(out, "evaluation", self.manifest(label)) as folder:
                 if not folder.is_finished:
                     finish(folder, self._play().outcome(pack(None, {}, 0)))
-                return Run.of(folder).results
+                ids, labels = folder.manifest.attack_ids, folder.manifest.attack_labels
+                return [
+                    row | {"attack": labels.get(ids.get(row["attack"], ""), row["attack"])}
+                    for row in Run.of(folder).results
+                ]
 
     @property
     def _planner_episodes(self) -> int:
@@ -142,7 +144,7 @@ class _Test:
         changes: list[Values] = [dict(zip(heeded, point, strict=True)) for point in points]
         return [self.limits._replace(**change) for change in changes]
 
-    def _manifest(self, label: str | None) -> Manifest:
+    def manifest(self, label: str | None) -> Manifest:
         one, defended, opponents = self.team, self.defended, self.opponents
         chosen: Values = {
             "episodes": self.settings.episodes or EPISODES,
@@ -160,6 +162,6 @@ class _Test:
             team_digest=one.digest,
             subject=defended.subject if defended else one.subject,
             attack_ids=attack_ids(opponents),
-            attack_targets=attack_targets(opponents),
+            **attack_facts(opponents),
             **provenance(one.env_name, one.env),
         )

@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 
 from jromance.learners.base import Learner
+from jromance.learners.q_learning import QLearning
 from jromance.loading.external import OwnPolicy
+from jromance.loading.imported import Imported
 from jromance.loading.team import LoadedTeam
 from jromance.loading.user_code import named
 from jromance.networks.gru import GruNetwork
@@ -43,6 +45,8 @@ def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> lis
         notify(f"this team draws its actions at temperature {temperature:g}; {project} will not")
     family, _, map_name = one.made.game.name.partition("/")
     smacs_map = map_name if family in ("smac", "smac-sim") and map_name != "custom" else None
+    is_imported_policy = isinstance(one.source, Imported) and one.source.checkpoint.is_policy
+    is_policy = is_imported_policy or not isinstance(networks, QLearning)
     folders = [out / f"seed-{seed}" for seed in one.seeds]
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -50,7 +54,7 @@ def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> lis
         with tempfile.TemporaryDirectory(dir=out) as aside:
             for row, folder in enumerate(folders):
                 own = Path(aside, folder.name)
-                write_team(own, settings, take_rows(params, row), project, smacs_map)
+                write_team(own, settings, take_rows(params, row), project, smacs_map, is_policy)
                 # Their `checkpoint_path` looks one level down, for a folder named by its steps.
                 shutil.copytree(own, own / "0")
             for folder in folders:

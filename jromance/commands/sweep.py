@@ -15,12 +15,13 @@ from jromance.commands.sweep_points import Points, batched, points_of, train_tog
 from jromance.evaluation.evaluator import Limits
 from jromance.loading.saved import usual_limits
 from jromance.loading.team import LIMITS
+from jromance.methods.schedule import audit_stages
 from jromance.settings.resolution import read_given, resolve, usable
-from jromance.settings.schema import AuditSettings, TrainSettings
+from jromance.settings.schema import AuditSettings, EnvSettings, TrainSettings
 from jromance.settings.values import flatten
 from jromance.storage.folder import checked_label, open_folder, require_room_for_runs
 from jromance.storage.results import Run
-from jromance.training.cluster.scheduler import Cluster, Task
+from jromance.training.cluster.scheduler import Cluster, Task, are_finished
 from jromance.training.cluster.shares import sparing_gpus
 from jromance.training.compiled_stage import CompiledStage
 from jromance.training.cost import FIXED_SECONDS, rough_seconds
@@ -159,6 +160,11 @@ class _Grid:
             given = {
                 name: getattr(settings, name) for kind in settings.methods for name in LIMITS[kind]
             }
+            given |= {
+                name: value
+                for name, value in self.audit.given.items()
+                if name.partition(".")[0] in EnvSettings.model_fields
+            }
             given["episodes"] = settings.log.final_episodes
             audits = [self.root / AUDITS / team.name for team in teams]
             for team in teams:
@@ -167,34 +173,44 @@ class _Grid:
                 yield Task(call, outs, [team, *audits])
 
     def costs(self, trainings: list[Task], tests: list[Task]) -> Iterator[str]:
-        """A line for each job of training that is left, then the tests and the sum."""
-        seconds = 0.0
-        for task in (one for one in trainings if not one.is_finished):
-            plans = [self.plans[folder] for folder in task.folders]
+        """A line for each job that is left, and one for them all."""
+        seconds, left = 0.0, [task for task in trainings + tests if not task.is_finished]
+        for task in left:
+            teams = task.needs[:1] or [one for one in task.folders if not are_finished([one])]
+            plans = [self.plans[team] for team in teams]
             lead, rows = plans[0], sum(len(plan.seeds) for plan in plans)
-            programs = [CompiledStage(plans, index) for index in range(len(lead.stages))]
-            footprint = Footprint.of(programs, lead.env, self.options.memory)
-            steps = rows * sum(one.generations * one.generation_steps for one in lead.stages)
-            seconds += (own := rough_seconds(lead.stages, rows))
-            memory = footprint.describe(min(rows, footprint.most_rows()))
-            yield f"{task.name}: {steps / 1e6:,.1f}M steps. Time: about {_clock(own)}. {memory}"
-        if left := [task for task in tests if not task.is_finished]:
-            seconds += (own := sum(map(self._test_seconds, left)))
-            yield f"Audits and cross-play, {len(left)} jobs. Time: about {_clock(own)}"
-        done = sum(task.is_finished for task in trainings + tests)
+            if len(task.needs) > 1:  # Cross-play.
+                own, needs = float(FIXED_SECONDS + len(task.folders) * rows), ""
+            elif task.needs:
+                assert self.audit is not None
+                settings = self.audit.settings(lead)
+                own = max(60 * settings.minutes * rows * (not lead.is_brief), 4 * FIXED_SECONDS)
+                needs = f" {self._memory([_as_audit(lead, settings)])}"
+            else:
+                steps = rows * sum(one.generations * one.generation_steps for one in lead.stages)
+                own = rough_seconds(lead.stages, rows)
+                needs = f" {self._memory(plans)}. Steps: {steps / 1e6:,.1f}M"
+            seconds += own
+            yield f"{task.name}. Time: about {_clock(own)}.{needs}"
         how = "roughly" if jax.default_backend() == "cpu" else "at least"
+        total = len(trainings + tests)
         yield (
-            f"{done} of {len(trainings + tests)} jobs are finished. "
+            f"{total - len(left)} of {total} jobs are finished. "
             f"One after another on this machine, the rest take {how} {_clock(seconds)}."
         )
 
-    def _test_seconds(self, task: Task) -> float:
-        assert self.audit is not None
-        plan = self.plans[task.needs[0]]
-        if len(task.needs) > 1:
-            return FIXED_SECONDS + len(task.folders) * len(plan.seeds)
-        minutes = 0 if plan.is_brief else self.audit.settings(plan).minutes
-        return max(60 * minutes * len(plan.seeds), 4 * FIXED_SECONDS)
+    def _memory(self, plans: list[Plan]) -> str:
+        lead, rows = plans[0], sum(len(plan.seeds) for plan in plans)
+        programs = [CompiledStage(plans, index) for index in range(len(lead.stages))]
+        footprint = Footprint.of(programs, lead.env, self.options.memory)
+        return footprint.describe(min(rows, footprint.most_rows()))
+
+
+def _as_audit(plan: Plan, settings: AuditSettings) -> Plan:
+    """An audit of the team before its training, which has the same shapes."""
+    kinds = [] if settings.preset == "quick" else list(settings.methods)
+    build = functools.partial(audit_stages, plan.env, plan.team, settings, kinds)
+    return dataclasses.replace(plan, kind="audit", settings=settings, build=build)
 
 
 def _cross_play(team: Path, audits: list[Path], outs: list[Path], given: Values) -> None:

@@ -45,6 +45,8 @@ class Opponent(NamedTuple):
     """Whether the team trained against it."""
     facts: Mapping[str, Any] = MappingProxyType({})
     """What its rows should say of how it was made."""
+    is_labelled: bool = False
+    """Whether the user chose its name."""
     made_for: str = ""
     """For saved attackers, the digest of the team that they learned against."""
 

@@ -68,7 +68,10 @@ class AttackFinder:
                 )
                 # One that learns is made anew for each test.
                 trained_against &= not isinstance(opponent.attack, LearningAttack)
-                opponent = opponent._replace(trained_against=trained_against)
+                opponent = opponent._replace(
+                    trained_against=trained_against,
+                    is_labelled=name != as_text(user_code.label(attack)),
+                )
                 opponents[f"{name} (observations)" if index else name] = opponent
         return opponents
 
@@ -153,9 +156,13 @@ def attack_ids(opponents: Mapping[str, Opponent]) -> dict[str, str]:
     return {name: one.digest for name, one in opponents.items() if one.digest}
 
 
-def attack_targets(opponents: Mapping[str, Opponent]) -> dict[str, str]:
-    """By the digest of each set of saved attackers, that of the team that it was made for."""
-    return {one.digest: one.made_for for one in opponents.values() if one.made_for}
+def attack_facts(opponents: Mapping[str, Opponent]) -> Values:
+    """A manifest's `attack_targets` and `attack_labels`."""
+    known = {name: one for name, one in opponents.items() if one.digest}
+    return {
+        "attack_targets": {one.digest: one.made_for for one in known.values() if one.made_for},
+        "attack_labels": {one.digest: name for name, one in known.items() if one.is_labelled},
+    }
 
 
 def is_taken(name: str) -> bool:

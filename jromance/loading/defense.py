@@ -39,11 +39,12 @@ class Record(BaseModel):
         return self.settings.model_dump(exclude=set(EnvSettings.model_fields))
 
     def game(self, played: GameId) -> GameId:
-        """Formats 1 and 2 kept no spec, so that of the game being `played` stands in."""
+        """The game that it was fitted in."""
         settings = migrations.upgraded_settings(
             flatten(self.settings.model_dump()), self.format_version
         )
-        return GameId.of(settings, self.env_spec or played.spec, self.hosts)
+        spec = self.env_spec or migrations.defense_spec(settings["env"], played.spec)
+        return GameId.of(settings, spec, self.hosts)
 
 
 class LoadedDefense(NamedTuple):

@@ -11,7 +11,7 @@ from jromance.networks.imported import MOST_FRAMES, Inputs, input_size, layer_na
 from jromance.settings.schema import TrainSettings
 from jromance.settings.values import validate
 from jromance.storage.foreign.checkpoint import Checkpoint, Layer
-from jromance.storage.foreign.pymarl import CRITIC_FILE, MIXER_FILE, left_out
+from jromance.storage.foreign.pymarl import CRITIC_FILE, MIXER_FILE, has_critic, left_out
 from jromance.storage.foreign.pymarl_layout import from_pymarl, mixer_layout, mixer_settings
 from jromance.utils.errors import InputError
 from jromance.utils.types import Params, Values
@@ -39,9 +39,12 @@ def fit(checkpoint: Checkpoint, spec: EnvSpec) -> Fitted:
     notes, config, temperature = list(checkpoint.notes), checkpoint.config, checkpoint.temperature
     if not config and USUAL_INPUTS in checkpoint.inputs and inputs != USUAL_INPUTS:
         notes.append(f"by the size of {checkpoint.file}, agents are not told {LEFT_OUT[inputs]}")
-        if checkpoint.is_policy:
-            notes.append(f"that and {CRITIC_FILE} look like EPyMARL's, whose policies draw actions")
-            temperature = 1.0
+    is_unsaid = not (config and config.says_how_agents_act)
+    if is_unsaid and inputs != USUAL_INPUTS and has_critic(checkpoint.file):
+        notes.append(
+            f"its inputs and {CRITIC_FILE} look like EPyMARL's, whose policies draw actions"
+        )
+        temperature = 1.0
     values: Values = {"team.last_action": config.last_action if config else "executed"}
     network, agent = _network(checkpoint, spec, inputs, frames)
     values |= network | {"team.temperature": temperature}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from jromance.settings.schema import as_list
@@ -33,16 +33,29 @@ def env_labels(manifests: Sequence[Manifest]) -> list[str]:
     return labels
 
 
-def attack_labels(named: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """For each (digest, name that a folder gave it), one label for the digest, and none for two."""
+def attack_labels(named: Sequence[tuple[str, str]], given: Mapping[str, str]) -> dict[str, str]:
+    """For each (digest, name in a folder's rows), one label for the digest, and none for two.
+
+    `given` are the users' own labels, by digest.
+    """
     names: dict[str, str] = {}
     for digest, name in named:
-        names[digest] = min(names.get(digest, name), name, key=len)
+        names[digest] = given.get(digest) or min(names.get(digest, name), name, key=len)
     uses = Counter(names.values())
     return {
         digest: name if uses[name] == 1 else f"{name} ({digest.removeprefix(CODE)[:6]})"
         for digest, name in names.items()
     }
+
+
+def tested_labels(manifests: Sequence[Manifest]) -> list[tuple[str, str, int | None]]:
+    """The game, the row and any new seed of each of these tests, as a report would give them."""
+    envs = env_labels(manifests)
+    teams = [
+        (env, one.subject or Subject(name=""), f"{one.team_digest}{one.defense}", one)
+        for env, one in zip(envs, manifests, strict=True)
+    ]
+    return [(env, *row) for env, row in zip(envs, team_labels(teams), strict=True)]
 
 
 def team_labels(
@@ -54,23 +67,12 @@ def team_labels(
     environment. Teams from outside that share a label are numbered as its seeds.
     """
     envs, subjects, digests, manifests = zip(*teams, strict=True)
-    first = {
-        digest: one.label
-        for digest, one in zip(digests[::-1], manifests[::-1], strict=True)
-        if one.label
-    }
-    given = [one.label or first.get(digest) for digest, one in zip(digests, manifests, strict=True)]
+    pairs = list(zip(digests, manifests, strict=True))
+    first = {digest: one.label for digest, one in reversed(pairs) if one.label}
+    given = [one.label or first.get(digest) for digest, one in pairs]
     names = [
-        label or _method(subject, manifest)
+        (label or subject.label or _method(subject)) + ", defended" * bool(manifest.defense)
         for label, subject, manifest in zip(given, subjects, manifests, strict=True)
-    ]
-    pools: dict[tuple[str, str], dict[str, int]] = {}
-    numbers: list[int | None] = []
-    for env, label, subject, digest in zip(envs, given, subjects, digests, strict=True):
-        pool = pools.setdefault((env, label), {}) if label and not subject.settings else None
-        numbers.append(None if pool is None else pool.setdefault(digest, len(pool)))
-    seeds = [
-        one.seeds if new is None else [new] for one, new in zip(manifests, numbers, strict=True)
     ]
     # Whatever it is called, a team from outside is no seed of one of our methods.
     ours = {name for name, subject in zip(names, subjects, strict=True) if subject.settings}
@@ -98,6 +100,16 @@ def team_labels(
     families = [one.game.name.partition("/")[0] for one in manifests]
     choices = [{key: own[key] for key in LEADING if key in own and key != "env"} for own in facts]
     labels = _told_apart(labels, list(zip(families, labels, strict=True)), choices)
+    pools: dict[tuple[str, str], dict[str, int]] = {}
+    numbers: list[int | None] = []
+    for env, label, own, subject, digest in zip(
+        envs, labels, given, subjects, digests, strict=True
+    ):
+        pool = pools.setdefault((env, label), {}) if own and not subject.settings else None
+        numbers.append(None if pool is None else pool.setdefault(digest, len(pool)))
+    seeds = [
+        one.seeds if new is None else [new] for one, new in zip(manifests, numbers, strict=True)
+    ]
 
     def separated(labels: list[str], suffix: Callable[[int], str]) -> list[str]:
         """Two teams can never be the same seed of one row."""
@@ -126,7 +138,7 @@ def _trained_in(settings: Values) -> Values:
     return {"env": game.name} | {ENV_OPTIONS + name: value for name, value in limit.items()}
 
 
-def _method(subject: Subject, manifest: Manifest) -> str:
+def _method(subject: Subject) -> str:
     settings = subject.settings
     name = settings.get("method", subject.name)
     if "attack" in settings:
@@ -134,8 +146,7 @@ def _method(subject: Subject, manifest: Manifest) -> str:
     if settings.get("harden.steps") == 0:
         name = "pre-trained"
     added = (settings.get(part) for part in ("learner", "network", "regularizer"))
-    name = subject.label or " + ".join([name, *(one for one in added if one and ":" in one)])
-    return f"{name}, defended" if manifest.defense else name
+    return " + ".join([name, *(one for one in added if one and ":" in one)])
 
 
 def _told_apart(

@@ -13,8 +13,15 @@ from jromance.loading.attacks import Attacks, by_name, is_taken
 from jromance.loading.imported import is_foreign
 from jromance.loading.saved import Saved
 from jromance.loading.team import LoadedTeam
-from jromance.storage.folder import MANIFEST, RunFolder, checked_label, folders_in, open_folder
-from jromance.storage.foreign.finding import agent_files, separate_checkpoints
+from jromance.storage.folder import (
+    CONFIG,
+    MANIFEST,
+    RunFolder,
+    checked_label,
+    folders_in,
+    open_folder,
+)
+from jromance.storage.foreign.finding import agent_files, checkpoints_in
 from jromance.utils.errors import InputError, nearest, notify
 from jromance.utils.paths import as_text, is_import_name, user_path
 from jromance.utils.types import TeamLike, Values
@@ -96,13 +103,15 @@ class Lineup(NamedTuple):
             if inside is None:
                 is_named = label or isinstance(attacks, Mapping)
                 found.append((label or name, None if is_named else _own_label(attack), attack))
-        uses = Counter(one for name, label, _ in found for one in {name, label})
+        found = list({_name(one[2]) + one[0]: one for one in found}.values())
+        uses = Counter(one for name, label, _ in found for one in {name, label} if one)
         renamed = {
             label if label and uses[label] == 1 and not is_taken(label) else name: attack
             for name, label, attack in found
         }
         if len(renamed) < len(found):
-            raise InputError(f"two attacks cannot both be called {uses.most_common(1)[0][0]}")
+            twice = Counter(name for name, *_ in found).most_common(1)[0][0]
+            raise InputError(f"two attacks cannot both be called {twice}")
         return attacks if list(renamed) == list(named) else renamed
 
 
@@ -119,21 +128,26 @@ def _path(thing: Any) -> Path | None:
 
 def _runs_in(path: Path) -> list[RunFolder]:
     """Sacred also writes files called run.json, beside other projects' checkpoints."""
-    is_ours = any(file.with_name("config.toml").exists() for file in path.rglob(MANIFEST))
-    return folders_in(path) if is_ours and not agent_files(path) else []
+    is_ours = any(file.with_name(CONFIG).exists() for file in path.rglob(MANIFEST))
+    return folders_in(path) if is_ours else []
 
 
 def _teams_in(team: TeamLike) -> list[Path]:
     """Nothing, unless it is a folder of runs or of checkpoints."""
-    if (path := _path(team)) is None or (path / MANIFEST).exists():
+    if (path := _path(team)) is None or not path.is_dir() or (path / MANIFEST).exists():
+        return []
+    if (foreign := checkpoints_in(path)) == [path]:
         return []
     runs = [one for one in _runs_in(path) if one.manifest.kind == "train"]
-    if runs and not any(one.is_finished for one in runs):
+    if not runs and len(foreign) == 1 and agent_files(path):  # Such as on-policy's run1/models.
+        return []
+    found = sorted([one.path for one in runs if one.is_finished] + foreign)
+    if runs and not found:
         raise InputError(f"no run in {as_text(path)} is finished; repeat their commands to resume")
     for one in runs:
         if not one.is_finished:
             notify(f"{as_text(one.path)} is unfinished, and is left out")
-    return [one.path for one in runs if one.is_finished] or separate_checkpoints(path)
+    return found
 
 
 def _attackers_in(attack: Any, team: LoadedTeam) -> list[Path] | None:

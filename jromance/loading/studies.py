@@ -15,6 +15,8 @@ from jromance.loading.attacks import LEARNED, NAMES
 from jromance.loading.labels import attack_labels, env_labels, team_labels
 from jromance.loading.saved import Saved
 from jromance.settings.parts import method_spec
+from jromance.settings.resolution import departures
+from jromance.settings.schema import TrainSettings
 from jromance.storage import metrics, migrations
 from jromance.storage.folder import RunFolder, Subject
 from jromance.storage.results import EPISODE_KINDS, EPISODES, FRESH, Run
@@ -118,7 +120,8 @@ def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
     for env in dict.fromkeys(source.env for source in sources):
         own = [one for one in sources if one.env == env]
         labels = attack_labels(
-            [(digest, name) for one in own for name, digest in one.attack_ids.items()]
+            [(digest, name) for one in own for name, digest in one.attack_ids.items()],
+            {key: name for one in own for key, name in one.folder.manifest.attack_labels.items()},
         )
         methods = {one.team_digest: one.method for one in own}
         targets = {
@@ -145,6 +148,10 @@ def read_studies(sources: Sequence[Source]) -> Iterator[Study]:
             results=results,
             sweep=sweep,
             caveat=own[0].caveat,
+            departures={
+                method: departures(TrainSettings, settings)
+                for method, settings in {one.method: one.subject.settings for one in own}.items()
+            },
             **joined,
         )
 

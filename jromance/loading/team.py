@@ -81,7 +81,7 @@ class LoadedTeam:
         """Of what plays. The same weights make another team if they are fed or read otherwise."""
         if isinstance(self.source, OwnPolicy):
             return code_digest(self.team.policy)
-        weights, manner = self.source.team_digest, f"{self._told or ''}{self._temperature or ''}"
+        weights, manner = self.source.team_digest, f"{self._told or ''}{self._configured}"
         return hashlib.sha256(f"{weights}{manner}".encode()).hexdigest() if manner else weights
 
     @property
@@ -92,6 +92,8 @@ class LoadedTeam:
             subject.settings = subject.settings | {"team.last_action": self._told}
         elif self._told:
             subject.name += f" (last action {self._told})"
+        if isinstance(self.source, Imported):
+            subject.facts = {"last action": self._told or "executed"}
         return subject
 
     @functools.cached_property
@@ -150,9 +152,12 @@ class LoadedTeam:
         return output_path(self.source.home / name)
 
     @property
-    def _temperature(self) -> float:
-        """That of a checkpoint, whose files of weights do not say it."""
-        return self.team.policy.temperature if isinstance(self.source, Imported) else 0.0  # type: ignore[attr-defined]
+    def _configured(self) -> str:
+        """What a checkpoint's files of weights do not say of how it plays."""
+        if not (isinstance(self.source, Imported) and isinstance(self.team, Learner)):
+            return ""
+        settings = self.team.setup.settings
+        return f"{settings.team.temperature or ''}{settings.network_options or ''}"
 
     @property
     def _told(self) -> str | None:

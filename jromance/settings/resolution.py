@@ -46,6 +46,7 @@ CHOICES = (
     "in_simulator",
     "hardware",
 )
+INCIDENTAL = ("seeds", "first_seed", "init", "log.attack", "env_options.")
 OBSERVATION_UPDATES = ("obs_attacker.updates", "hyar.updates")
 UPDATES_BY_STAGE = {
     "pretrain": ("pretrain.updates",),
@@ -155,6 +156,17 @@ def usable(model: type[RunSettings], given: Values) -> Values:
     """`given`, without what the chosen method or learner would ignore."""
     settings = validate(model, given)
     return {name: value for name, value in given.items() if not _why_unused(settings, name)}
+
+
+def departures(model: type[RunSettings], recorded: Values) -> Values:
+    """A run's settings that are not the defaults of its game, its preset and its parts."""
+    choices = {name: recorded[name] for name in CHOICES if name in recorded}
+    usual = flatten(validate(model, _preset(model, choices) | choices).model_dump())
+    return {
+        name: value
+        for name, value in recorded.items()
+        if value != usual.get(name) and not name.startswith(INCIDENTAL)
+    }
 
 
 def _is_complete(model: type[RunSettings], from_file: Values) -> bool:

@@ -59,6 +59,8 @@ class Manifest(BaseModel):
     further_attacks: str = ""
     attack_ids: dict[str, str] = {}
     """By the name in the rows, a digest of each attack that is not built in."""
+    attack_labels: dict[str, str] = {}
+    """By such a digest, the name that the user chose. It may be newer than the one in the rows."""
     attack_targets: dict[str, str] = {}
     """By the digest of saved attackers, that of the team that they were made for."""
     part_ids: dict[str, str] = {}
@@ -202,13 +204,22 @@ def claim_folder(out: PathLike | None, name: str, wanted: Manifest) -> Iterator[
         require_same(folder, wanted)  # Another process may have been quicker.
         if wanted.game.succeeds(folder.manifest.game):
             folder = _under_new_rules(folder, wanted.game.version)
-        if wanted.label not in (None, folder.manifest.label):
-            content = read_json(path / MANIFEST) | {"label": wanted.label}
-            folder.write(MANIFEST, json.dumps(content, indent=2) + "\n")
-            folder = open_folder(path)
+        folder = _relabelled(folder, wanted)
         if wanted.kind != "evaluation" and not (path / CONFIG).exists():
             folder.write(CONFIG, tomli_w.dumps(nest(folder.manifest.settings)))
         yield folder
+
+
+def _relabelled(folder: RunFolder, wanted: Manifest) -> RunFolder:
+    found = folder.manifest
+    labels = {
+        "label": wanted.label or found.label,
+        "attack_labels": found.attack_labels | wanted.attack_labels,
+    }
+    if labels == found.model_dump(include=set(labels)):
+        return folder
+    folder.write(MANIFEST, json.dumps(read_json(folder.path / MANIFEST) | labels, indent=2) + "\n")
+    return open_folder(folder.path)
 
 
 def _under_new_rules(folder: RunFolder, version: str) -> RunFolder:

@@ -70,6 +70,11 @@ def caveat(env: str, version: str) -> str | None:
     return "version 1 of its rules was far from StarCraft II on most maps" if is_former else None
 
 
+def defense_spec(env: str, played: Values) -> Values:
+    """Formats 1 and 2 kept no spec with a defense, so that of the game being `played` stands in."""
+    return played | ({"version": "1"} if env.startswith("smac-sim/") else {})
+
+
 def named_attacks(version: int) -> bool:
     """Whether the manifest gives each attack's digest by name. Formats 1 and 2 had only a list."""
     return version > 2

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from jromance.evaluation.evaluator import Limits, Opponent
-from jromance.loading.attacks import attack_targets
+from jromance.loading.attacks import attack_facts
 from jromance.methods.stage import Stage
 from jromance.networks.team import Team
 from jromance.settings.resolution import in_effect
@@ -116,9 +116,9 @@ class Plan:
             subject=self.subject,
             further_attacks=self.further_attacks,
             attack_ids=self.attack_ids,
-            attack_targets=attack_targets(self.opponents),
             part_ids=self.part_ids,
             lineage=self.lineage,
             defense_digest=self.defense_digest,
+            **attack_facts(self.opponents),
             **provenance(self.settings.env, self.env),
         )

@@ -19,13 +19,14 @@ def test_students_interval_by_hand():
 
 def test_an_interval_of_wins_stays_within_0_to_100():
     assert "20.0 [0.0, 44.8]" in render([0.1, 0.2, 0.3])
+    assert "50.0 [0.0, 100.0]" in render([0.4, 0.6])
     assert "90.0 [65.2, 100.0]" in render([0.8, 0.9, 1])
 
 
 def test_the_bootstrap_over_maps_by_hand():
     # Each map's mean is resampled apart: 0, 50 or 100 on the first, and always 40 on the second.
-    assert mean_over_maps([[0, 100], [40, 40, 40]]) == (45, 20, 70)
-    assert mean_over_maps([[0, 100], [40]]) == (45, None, None)
+    assert mean_over_maps([[0, 100], [40, 40, 40]]) == (45, 20, 70, None)
+    assert mean_over_maps([[0, 100], [40]]) == (45, None, None, None)
 
 
 def test_intervals_are_over_seeds_and_one_seed_has_none():

@@ -41,8 +41,11 @@ def maps(tmp_path_factory):
 def test_several_maps_share_a_table_with_their_mean(maps, tmp_path):
     text = read(report(maps, out=tmp_path, maps={"smac-sim/8m": "8m", "smac-sim/3m": "3m"}))
     assert "| attack | method | seeds | 8m | 3m | mean |" in text
-    assert "|  | rap | 2 | **60.0 ± 0.0** | 20.0 ± 0.0 | 40.0 ± 0.0 |" in text
-    assert "| random | romance | 2 | 40.0 ± 0.0 | **50.0 ± 50.0** | **45.0 ± 25.0** |" in text
+    assert "|  | rap | 2 | **60.0 ± 0.0** | 20.0 ± 0.0 | 40.0 [40.0, 40.0] |" in text
+    assert (
+        "| random | romance | 2 | 40.0 ± 0.0 | **50.0 [0.0, 100.0]** | **45.0 [20.0, 70.0]** |"
+        in text
+    )
     assert "random: budget 5 on 8m; budget 1 on 3m." in text
 
 
@@ -59,6 +62,24 @@ def test_other_learners_on_other_maps_are_not_one_row(tmp_path):
         made_up(tmp_path / "runs" / learner, [0.5], env=env, learner=learner)
     cells = pd.read_csv(report(tmp_path / "runs", out=tmp_path / "out").parent / "tables.csv")
     assert set(cells.method) == {"romance (qmix)", "romance (vdn)"}
+
+
+def test_a_table_across_maps_keeps_their_cautions_and_says_what_differs(tmp_path):
+    made_up(tmp_path / "runs/a", [0.5], env="smax/3m")
+    made_up(tmp_path / "runs/b", [0.5], env="smax/3m", method="rap", steps=300)
+    made_up(tmp_path / "runs/c", [0.5], env="smax/MMM", **{"archive.size": 9})
+    report(tmp_path / "runs", out=tmp_path / "out")
+    (file,) = tmp_path.glob("out/tables/*across*")
+    assert "% Caution: On smax/3m: Unequal steps" in file.read_text()
+    assert "On smax/MMM, romance has archive.size 9." in file.read_text()
+
+
+def test_a_label_does_not_pool_a_team_with_its_defended_self(tmp_path):
+    for name in "ab":
+        labelled(as_audit(made_up(tmp_path / "runs" / name, [0.5]), "team"), "Ours")
+    edit_json(tmp_path / "runs/b/run.json", lambda one: one.update(defense_digest="1"))
+    cells = pd.read_csv(report(tmp_path / "runs", out=tmp_path / "out").parent / "tables.csv")
+    assert (set(cells.method), set(cells.seeds)) == ({"Ours", "Ours, defended"}, {1})
 
 
 def test_rows_and_columns_take_the_chosen_order_and_names(maps, tmp_path):

@@ -49,6 +49,7 @@ def told(team, **given):
         ({"env_args": {"conic_fov": True}}, "conic_fov is True"),
         ({"env_args": {"map_name": "3z"}}, "map_name is '3z'"),
         ({"evaluation_epsilon": 0.05}, "evaluation_epsilon is 0.05"),
+        ({"test_noise": 0.2}, "test_noise is 0.2"),
     ],
 )
 @pytest.mark.parametrize("place", [".", "..", "../../../sacred/1"])
@@ -64,6 +65,44 @@ def test_a_config_is_found_for_a_deeper_folder_and_not_taken_from_a_namesake(che
     with pytest.raises(InputError, match="step_mul is 4"):
         told(shutil.copytree(checkpoint, models / "3m/qmix__T/100"))
     assert told(shutil.copytree(checkpoint, models / "qmix_atten__T/100")) == "executed"
+
+
+@pytest.mark.parametrize("place", ["best", "7", "qmix/100"])
+def test_another_runs_log_lends_no_config(checkpoint, place):
+    models = checkpoint.parents[1]
+    configure(sacred := models.with_name("sacred") / "1", {"step_mul": 4})
+    (sacred / "cout.txt").write_text("Saving models to results/models/qmix__T/7")
+    assert told(shutil.copytree(checkpoint, models / place)) == "executed"
+
+
+def test_a_config_above_counts_in_any_encoding_and_another_programs_does_not(checkpoint):
+    (checkpoint.parent / "config.json").write_text("not: json")
+    assert told(checkpoint) == "executed"
+    (checkpoint.parent / "config.json").write_text('{"evaluation_epsilon": 1}', encoding="utf-16")
+    with pytest.raises(InputError, match="evaluation_epsilon is 1"):
+        told(checkpoint)
+
+
+def test_numbered_teams_are_not_steps_of_one_run(checkpoint, tmp_path):
+    for name in ("1_qmix", "2_vdn"):
+        shutil.copytree(checkpoint, tmp_path / "teams" / name)
+    with pytest.raises(InputError, match="holds 2 checkpoints"):
+        told(tmp_path / "teams")
+
+
+def test_a_policy_is_hardened_as_one_despite_a_mixer_and_after_export(checkpoint, tmp_path, caplog):
+    configure(checkpoint, action_selector="gumbel")
+    for team in (checkpoint, export(checkpoint, tmp_path / "out")[0]):
+        assert plan_training({"init": str(team)}).settings.learner == "mappo"
+    assert "the mixer is left out: the agents are a policy" in caplog.text
+
+
+def test_a_config_that_is_silent_leaves_epymarls_policy_drawing(checkpoint):
+    agent = read_tensors(checkpoint / "agent.th")
+    (checkpoint / "agent.th").rename(checkpoint / "critic.th")
+    write_tensors(checkpoint / "agent.th", agent | {"fc1.weight": agent["fc1.weight"][:, :33]})
+    configure(checkpoint)
+    assert LoadedTeam.load(checkpoint, {}).team.policy.temperature == 1
 
 
 def test_another_games_settings_must_agree_with_its_options(tmp_path):
@@ -104,6 +143,7 @@ def test_a_mixer_without_the_last_actions_gets_weights_of_zero_for_them(checkpoi
         ({"action_selector": "soft_policies"}, 1, "mappo"),
         ({"action_selector": "multinomial", "test_greedy": False}, 1, "mappo"),
         ({"action_selector": "multinomial", "test_greedy": True}, 0, "mappo"),
+        ({"mac": "maddpg_mac", "agent_output_type": "pi_logits"}, 1, "mappo"),
         ({"action_selector": "epsilon_greedy", "test_greedy": False}, 0, "qmix"),
     ],
 )
@@ -148,6 +188,8 @@ def test_sacreds_log_says_which_of_several_configs_is_the_runs(checkpoint):
 
 def test_the_last_action_follows_the_flag_then_the_config_and_survives_export(checkpoint, tmp_path):
     assert (told(checkpoint), told(checkpoint, last_action="Chosen")) == ("executed", "chosen")
+    configure(checkpoint, name="qmix_wall_2s3z")
+    assert told(checkpoint) == "chosen"
     configure(checkpoint, runner="wolfpack_episode")
     assert (told(checkpoint), told(checkpoint, last_action="executed")) == ("chosen", "executed")
     assert plan_training({"init": str(checkpoint)}).settings.team.last_action == "chosen"

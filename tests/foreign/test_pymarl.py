@@ -14,6 +14,7 @@ from jromance.attacks.imported import ImportedAttack
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved
+from jromance.loading.team import LoadedTeam
 from jromance.methods.base import AttackerSet
 from jromance.networks.layers import apply
 from jromance.networks.mixers import MixerInput
@@ -175,7 +176,7 @@ def test_a_wrong_map_path_or_role_is_refused(exported):
     with pytest.raises(InputError, match="name it with --env"):
         evaluate(exported)
     with pytest.raises(InputError, match=r"name one, such as .*seed-0"):
-        evaluate(exported.parent, env=ENV)
+        LoadedTeam.load(exported.parent, {"env": ENV})
     with pytest.raises(InputError, match="holds a team, not attackers"):
         evaluate(exported, exported, env=ENV)
 

@@ -11,6 +11,9 @@ from games import TINY, Bridge
 from helpers import DATA, contents, copy_of, edit_json, stop_after
 from jromance.analysis.terminal import results_table
 from jromance.api import InputError, evaluate, report, train
+from jromance.loading.defense import Record
+from jromance.loading.environments import make_env
+from jromance.settings.schema import DefendSettings
 from jromance.storage import checkpoints
 from jromance.storage.folder import open_folder
 from jromance.training import groups
@@ -97,3 +100,10 @@ def test_a_group_that_finished_under_the_old_rules_is_set_aside(tiny_run, tmp_pa
     new_rules()
     groups.set_aside_if_outdated(group, plan_training(TINY).manifest())
     assert [path.name for path in tmp_path.iterdir()] == ["0-version-1"]
+
+
+def test_a_defense_of_an_earlier_format_was_fitted_under_the_former_rules():
+    settings = DefendSettings(env="smac-sim/3m")
+    record = Record(format_version=2, team_digest="", settings=settings, detection=[])
+    today = make_env({"env": "smac-sim/3m"}, {"env": None}).game
+    assert today.succeeds(record.game(today))

@@ -57,6 +57,28 @@ def test_a_folder_of_runs_is_tested_into_a_cross_play_matrix(grid, tmp_path, cap
     cells = pd.read_csv(report(tmp_path / "tests", out=tmp_path / "out").parent / "tables.csv")
     matrix = cells[cells.table == "Cross-play, win %"]
     assert (len(matrix), set(matrix.attack)) == (4, set(matrix.method))
+    assert "No attack, win %" in set(cells.table)
+
+
+def test_one_label_does_not_pool_two_methods(tmp_path):
+    teams = [copy_of(name, tmp_path) for name in ("format-2", "format-2-romao")]
+    rows = evaluate(teams, "none", label="Ours", episodes=16)
+    assert {row["label"] for row in rows} == {"Ours (romance)", "Ours (romao)"}
+
+
+def test_a_folder_may_hold_runs_and_checkpoints_with_their_steps(grid):
+    for seed in export(grid / "new", grid.parent / "exported"):
+        shutil.copytree(seed / "0", grid / seed.name / "2000")
+    names = [one.team.name for one in Lineup.of(grid, (), None).entries]
+    assert names == ["new", "old", "seed-0", "seed-1"]
+    assert Lineup.of(grid / "seed-0", (), None).is_single
+
+
+def test_a_finished_test_takes_a_new_label_for_its_attack(tiny_run, tmp_path, tables_only):
+    given, label = {"episodes": 16, "out": tmp_path / "test"}, "a name longer than a path " * 3
+    evaluate(tiny_run, other := copy_of("format-2", tmp_path), **given)
+    assert evaluate(tiny_run, other, label={other: label}, **given)[0]["attack"] == label.strip()
+    assert label in read(report(tmp_path / "test", out=tmp_path / "out"))
 
 
 def test_checkpoints_under_one_label_are_its_seeds(tiny_run, tmp_path, capsys, tables_only):
@@ -93,6 +115,7 @@ def test_a_runs_label_follows_its_team_and_its_attackers(tiny_run, tmp_path, tab
 
 
 def test_a_label_may_hold_an_equals_sign():
+    assert read_labels(["w/o div, K=4"], ["runs/a"], []) == {"runs/a": "w/o div, K=4"}
     words = ["lr=3", "runs/b=c=d", "runs/a=1=A"]
     assert read_labels(words, ["runs/a=1", "runs/a"], ["runs/b/"]) == {
         "runs/a=1": "A",
@@ -112,7 +135,7 @@ def test_teams_meet_the_same_limits_and_keep_their_folders_apart(tiny_run, tmp_p
 def test_a_dry_run_gives_time_and_memory_and_writes_nothing(tmp_path, capsys):
     assert sweep({"method": ["romance", "vanilla"]}, out=tmp_path / "x", dry_run=True, **TINY) == []
     lines = capsys.readouterr().out.splitlines()
-    assert all("Time: about" in line and "Memory: about" in line for line in lines[:2])
+    assert all("Time: about" in line and "Memory: about" in line for line in lines[:4])
     assert lines[-1].startswith("0 of 6 jobs are finished.")
     assert not list(tmp_path.iterdir())
 

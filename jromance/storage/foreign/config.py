@@ -48,6 +48,13 @@ class Config:
         """What agents are told that they did."""
         return str(self.values.get("last_action", "executed")).strip().lower()
 
+    @property
+    def says_how_agents_act(self) -> bool:
+        """Whether it settles if they draw their actions in tests."""
+        return bool(
+            self.values.keys() & {"action_selector", "mac", "test_temperature", "is_policy"}
+        )
+
     def says(self, name: str, value: Any) -> bool:
         """Whether it gives a setting that value."""
         return name in self.values and is_same(self.values[name], value)
@@ -57,8 +64,9 @@ class Config:
 
         `options` are those of the game, unless it is of the config's own family.
         """
-        if not is_same(value := self.values.get("evaluation_epsilon", 0), 0):
-            yield f"evaluation_epsilon is {value!r}"
+        for name in ("evaluation_epsilon", "test_noise"):
+            if not is_same(value := self.values.get(name, 0), 0):
+                yield f"{name} is {value!r}"
         if self.last_action not in ("chosen", "executed"):
             yield f"last_action is {self.last_action!r}"
         for name, value in self.env_args.items():

@@ -12,6 +12,8 @@ from jromance.utils.errors import InputError
 USUAL_NAMES = (pymarl.AGENT_FILE, on_policy.ACTOR_FILE, on_policy.SEPARATE_FILE.format(0))
 """A folder with one of these is a team."""
 OTHER_NAMES = ("*rnn_net_params.pkl", f"*{jaxmarl.SUFFIX}")
+STEP = re.compile(r"(\d+)(/|_[^/]*$)|rnn_[^/]*$")
+"""A step is a folder's whole name, or opens a file's."""
 
 
 def agent_files(path: Path) -> list[Path]:
@@ -23,8 +25,15 @@ def agent_files(path: Path) -> list[Path]:
     return sorted(next(filter(None, found), []))
 
 
-def separate_checkpoints(path: Path) -> list[Path]:
-    """The teams in a folder that holds several. The steps of one run are one team."""
+def checkpoints_in(folder: Path) -> list[Path]:
+    """The teams in a folder, which may be one itself. The steps of a run are one team."""
+    files = agent_files(folder)
+    if any(file.parent == folder for file in files) or _steps(folder, files):
+        return _separate(folder) or [folder]
+    return [one for one in sorted(folder.iterdir()) if one.is_dir() and agent_files(one)]
+
+
+def _separate(path: Path) -> list[Path]:
     files = agent_files(path)
     if len(files) < 2 or _steps(path, files):
         return []
@@ -40,7 +49,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         )
     if len(files) == 1:
         return _read(files[0])
-    if teams := separate_checkpoints(path):
+    if teams := _separate(path):
         raise InputError(f"{path} holds {len(teams)} checkpoints; name one, such as {teams[0]}")
     last = max(zip(_steps(path, files), files, strict=True))[1]
     checkpoint = _read(last)
@@ -50,7 +59,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def _steps(path: Path, files: list[Path]) -> list[int]:
     """The step of each file, or nothing unless they are all steps of one run."""
-    steps = [re.match(r"(\d+)[/_]|rnn_", file.relative_to(path).as_posix()) for file in files]
+    steps = [STEP.match(file.relative_to(path).as_posix()) for file in files]
     is_one_run = all(steps) and not any(file.suffix == jaxmarl.SUFFIX for file in files)
     return [int(step[1] or 0) for step in steps if step] * is_one_run
 

@@ -42,12 +42,16 @@ def read(file: Path, tensors: Tensors) -> Checkpoint:
         checkpoint = _as_configured(checkpoint, config)
     elif run := EPYMARL_RUN.fullmatch(file.resolve().parent.parent.name):
         checkpoint = dataclasses.replace(checkpoint, usual_env=f"smac-sim/{run['map']}")
-    if file.name != AGENT_FILE:
-        return checkpoint
-    if file.with_name(MIXER_FILE).exists():
+    if has_critic(file):
+        checkpoint = dataclasses.replace(checkpoint, is_policy=True)
+    if file.name == AGENT_FILE and file.with_name(MIXER_FILE).exists():
         return _with_mixer(checkpoint, file.with_name(MIXER_FILE))
-    has_critic = file.with_name(CRITIC_FILE).exists()
-    return dataclasses.replace(checkpoint, is_policy=checkpoint.is_policy or has_critic)
+    return checkpoint
+
+
+def has_critic(file: Path) -> bool:
+    """Whether the agents in `file` were saved with a critic, as only policies are."""
+    return file.name == AGENT_FILE and file.with_name(CRITIC_FILE).exists()
 
 
 def _agent(unread: Unread, prefix: str) -> list[Layer]:
@@ -80,19 +84,23 @@ def _inputs(config: Config | None) -> tuple[Inputs, ...]:
 def _as_configured(checkpoint: Checkpoint, config: Config) -> Checkpoint:
     notes: tuple[str, ...] = ()
     selector = config.values.get("action_selector")
+    if config.path.parent not in checkpoint.file.resolve().parents:
+        notes += (f"the settings of {checkpoint.file} are taken from {config.path}",)
     if is_walls(config):
         notes += (
             f"{config.path} looks like WALL's, so agents are told the action that they chose",
         )
         config = dataclasses.replace(config, values={**config.values, "last_action": "chosen"})
-    is_policy = selector in ("soft_policies", "multinomial", "gumbel")
-    draws = selector == "soft_policies" or (is_policy and config.says("test_greedy", False))
+    always_draws = selector == "soft_policies" or config.says("mac", "maddpg_mac")
+    may_draw = selector in ("multinomial", "gumbel")
+    draws = always_draws or (may_draw and config.says("test_greedy", False))
+    has_logits = config.says("agent_output_type", "pi_logits") or config.says("is_policy", True)
     map_name = config.env_args.get("map_name")
     return dataclasses.replace(
         checkpoint,
         config=config,
         usual_env=f"smac-sim/{map_name}" if map_name else None,
-        is_policy=is_policy,
+        is_policy=always_draws or may_draw or has_logits,
         temperature=config.values.get("test_temperature", float(draws)),
         notes=notes,
     )
@@ -103,6 +111,8 @@ def _with_mixer(checkpoint: Checkpoint, file: Path) -> Checkpoint:
     try:
         mixer = read_tensors(file)
         checkpoint = dataclasses.replace(checkpoint, tensors=checkpoint.tensors | mixer)
+        if checkpoint.is_policy:
+            raise InputError("the agents are a policy, so it mixes the values of a critic")
         for name, usual in MIXING.items():
             if not is_same(said.get(name, usual), usual):
                 raise InputError(f"its config's {name} is {said[name]!r}")

@@ -1,5 +1,6 @@
 """Finding the `config.json` that a checkpoint of PyMARL, pymarl2 or EPyMARL was trained with."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from jromance.utils.paths import read_json
 FILE = "config.json"
 AGENTS = (
     *("obs_last_action", "obs_agent_id", "use_rnn", "action_selector", "test_greedy"),
-    *("evaluation_epsilon", "last_action", "test_temperature"),
+    *("evaluation_epsilon", "test_noise", "mac", "agent_output_type"),
+    *("last_action", "test_temperature", "is_policy"),
 )
 """The settings that decide how agents play."""
-WALL = re.compile(r"wolfpack|^wall(?![a-z])|[_-]wall$", re.IGNORECASE)
+WALL = re.compile(r"wolfpack|(?<![a-z])wall(?![a-z])", re.IGNORECASE)
 EPYMARL_RUN = re.compile(r".+_seed(?P<seed>\d+)_(?P<map>\w+)_\d{4}-\d\d-\d\d.*")
 
 
@@ -25,11 +27,14 @@ def find_config(folder: Path) -> Config | None:
         if config := _read(place / FILE, is_surely_its=place == folder):
             return config
     # PyMARL saves to results/models/.../NAME__TIME/STEP, and Sacred to results/sacred/.../NUMBER.
-    run, models = folder.parent.name, [one for one in folder.parents[:5] if one.name == "models"]
+    run, models = folder.parent.name, [one for one in folder.parents[1:5] if one.name == "models"]
+    if not folder.name.isdecimal():
+        return None
     logs = {
         file: _log(file) for one in models for file in sorted(one.with_name("sacred").rglob(FILE))
     }
-    logged = [file for file, log in logs.items() if run.encode() in log]
+    saving = re.compile(rb"Saving models to .*[/\\]%b[/\\]\d" % re.escape(os.fsencode(run)))
+    logged = [file for file, log in logs.items() if saving.search(log)]
     unclaimed = [file for file, log in logs.items() if b"Saving models to" not in log]
     configs = [
         one for one in map(_read, logged or unclaimed) if one and (logged or _fits(one, run))
@@ -59,11 +64,13 @@ def _fits(config: Config, run: str) -> bool:
 
 def _read(path: Path, is_surely_its: bool = False) -> Config | None:
     """Another program's file of that name is none of ours."""
-    if not path.is_file() or not (
-        is_surely_its or re.search(rb"(?i)env_args|last_action", path.read_bytes())
-    ):
+    try:
+        values = read_json(path) if path.is_file() else None
+    except InputError:
+        if is_surely_its or re.search(rb"(?i)env_args|last_action", path.read_bytes()):
+            raise
         return None
-    if not isinstance(values := read_json(path), dict):
+    if not isinstance(values, dict):
         return None
     values = _tidied(values)
     if not isinstance(env_args := values.get("env_args") or {}, dict):

@@ -36,6 +36,7 @@ def write_team(
     params: Params,
     project: Project = "pymarl",
     map_name: str | None = None,
+    is_policy: bool = False,
 ) -> None:
     """Write one seed's team in a new folder. Its mixer goes too, if that project has the like."""
     files = {AGENT_FILE: to_pymarl(params["agent"], AGENT)}
@@ -48,7 +49,7 @@ def write_team(
     count = sum(map(len, files.values()))
     group = EITHER_OPTIMIZER | RATES[project] | {"params": list(range(count))}
     write_plain(folder / "opt.th", {"state": {}, "param_groups": [group]})
-    config = _config(settings, project, mixer)
+    config = _config(settings, project, mixer) | ({"is_policy": True} if is_policy else {})
     if map_name:
         config["env_args"] = {"map_name": map_name, "state_last_action": True}
     (folder / pymarl_config.FILE).write_text(json.dumps(config, indent=2) + "\n")
