@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "experiments" / "results"
 PAGES = (
     ROOT / "README.md",
-    *(ROOT / "docs" / f"{name}.md" for name in ("results", "league", "performance")),
+    *(ROOT / "docs" / f"{name}.md" for name in ("results", "league", "zoo", "performance")),
 )
 TABLE = re.compile(r"^(<!-- (?!benchmark )(\S+) (\S+)(.*) -->\n)(\|.*\n)*", re.MULTILINE)
 

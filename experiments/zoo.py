@@ -28,6 +28,7 @@ TEAMS = {
 }
 CORE_MINUTES = 28
 """What a default audit gets on two cores."""
+RANKED_BY = ("worst-any", "breaking-any", "breaking-obs")
 COMMAND = "command.txt"
 KEPT = (MANIFEST, CONFIG, "metrics.csv", "results.json")
 
@@ -52,6 +53,8 @@ def admit(name: str, commands: list[str]) -> None:
     for command in commands:
         dispatch(shlex.split(command))
     shutil.copytree(Path(name, RESULT), ZOO / name / RESULT)
+    for mark in (ZOO / name / RESULT).glob("commit_success.txt"):
+        mark.write_text("Saved\n")  # Orbax needs the file, and writes this machine's path in it.
     for file in KEPT:
         shutil.copy(Path(name, file), ZOO / name)
     lines = "".join(f"jromance {command}\n" for command in commands)
@@ -65,9 +68,17 @@ def record(name: str) -> None:
     dispatch(["audit", f"zoo:{name}", "--minutes", minutes, "--out", f"{name}-audit"])
     rows = per_seed([Cell(method, Path(f"{name}-audit"))])
     if RECORD.exists():
-        others = pd.read_csv(RECORD, dtype=str)
+        others = pd.read_csv(RECORD, dtype={"env_version": str, "suite": str})
         rows = pd.concat([others[(others.env != env) | (others.team != method)], rows])
-    RECORD.write_text(markup.csv(rows), encoding="utf-8")
+    RECORD.write_text(markup.csv(ranked(rows)), encoding="utf-8")
+
+
+def ranked(rows: pd.DataFrame) -> pd.DataFrame:
+    """In each game, the best team first: by its worst case on actions, then its breaking limits."""
+    scores = rows.assign(score=rows.breaks_at.fillna(rows.win_rate).fillna(rows.mean_return))
+    teams = scores.pivot_table("score", ["env", "team"], "attack").reset_index()
+    order = teams.sort_values(["env", *RANKED_BY], ascending=[True, *[False] * len(RANKED_BY)])
+    return order[["env", "team"]].merge(rows)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

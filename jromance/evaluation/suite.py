@@ -33,9 +33,9 @@ QUICK_MEMBERS = ("none", "random", "planner", "planner-any", "obs-mode3", "pgd")
 SEARCHERS = {
     "paper's actions": ("planner",),
     "any actions": ("planner", "planner-any"),
-    "observations": ("pgd", "planner-obs"),
+    "observations": ("pgd", "black-box", "planner-obs"),
 }
-"""Who looks for each threat's breaking limit. The second starts where the first left off."""
+"""Who looks for each threat's breaking limit. Each starts where the one before it left off."""
 BUDGET_SHARES = (0, 0.25, 0.5, 0.75, 1, 1.5, 2)
 RADIUS_SHARES = (0, 0.1, 0.2, 0.5, 1, 2)
 TRAITORS_EFFORT = 2
@@ -170,7 +170,7 @@ class Suite:
             self._probe(name, self.limits, episodes, "effort", doubled(name), unsettled(name))
 
     def _find_breaking(self, share: float, effort: int = 1) -> None:
-        """At effort 1, each threat's first searcher goes on even when the time is spent."""
+        """At effort 1, each threat's first searcher, and any but a planner, need no time left."""
         firsts = [names[0] for names in self._searchers.values()]
         for name in dict.fromkeys(name for names in self._searchers.values() for name in names):
             threat = str(self.opponents[name].threat)
@@ -178,7 +178,7 @@ class Suite:
             episodes = self.settings.log.planner_episodes // (4 if name == "planner-obs" else 2)
             while effort == 1 or name in self._planners:
                 wanted = [board.next_limit(name, threat, effort) or 0 for board in self.boards]
-                is_needed = effort == 1 and name in firsts
+                is_needed = effort == 1 and (name in firsts or name not in self._planners)
                 if not any(wanted) or not (
                     is_needed or self._has_time(name, "breaking", effort, share)
                 ):

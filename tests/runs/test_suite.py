@@ -8,6 +8,7 @@ import pytest
 
 from games import Bridge
 from jromance.attacks.base import NO_ATTACK
+from jromance.attacks.catalog import FIXED_ATTACKS
 from jromance.attacks.planner import Planner
 from jromance.evaluation.evaluator import Limits, Opponent
 from jromance.evaluation.recorder import SeedResult
@@ -74,3 +75,24 @@ def test_only_the_seed_that_never_wins_goes_by_its_return(audited):
     assert [row["measure"] for row in suite.breaking_limits()] == ["win_rate", "mean_return"] * 2
     assert brackets(suite) == [(1, 2), (4, 5)]
     assert [(row["seed"], row["check"]) for row in suite.warnings()] == [(1, "clean")]
+
+
+def test_a_team_that_hides_its_gradients_breaks_where_queries_break_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("jromance.evaluation.suite.prepare", lambda *given: given[2])
+
+    def test(_, name, opponent, limits, episodes):
+        radius = None if name == "none" else np.ravel(limits.radius)[0].item()
+        wins = float((radius or 0) < {"black-box": 2.1}.get(name, 50))
+        row = {"attack": name, "budget": None, "radius": radius, "seed": 0, "episodes": episodes}
+        return [
+            SeedResult(row | {"win_rate": wins, "mean_return": 1, "threat": opponent.threat}, {})
+        ]
+
+    opponents = {name: Opponent(FIXED_ATTACKS[name]) for name in ("none", "pgd", "black-box")}
+    evaluator = SimpleNamespace(expect=lambda *_: None, env=Bridge(), seeds=[0])
+    recorder = SimpleNamespace(evaluator=evaluator, test=test)
+    terms = AuditSettings(minutes=0), Limits(radius=1), time.monotonic()
+    suite = Suite(*terms, recorder, None, opponents, print, tmp_path)
+    suite.play()
+    ((low, high),) = brackets(suite)
+    assert low < 2.1 <= high <= 1.5 * low
