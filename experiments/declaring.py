@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 Settings = dict[str, Any]
+DEFENSES: dict[str, Settings] = {"defended": {}, "clipped": {"clip_only": True}}
 
 
 class Test(NamedTuple):
@@ -16,7 +17,8 @@ class Test(NamedTuple):
     attacks: tuple[str, ...]
     budget: int | None = None
     radius: float | None = None
-    defense: bool = False
+    defense: str = ""
+    """A name in `DEFENSES`, if the team plays behind one."""
 
 
 class Audit(NamedTuple):

@@ -25,12 +25,12 @@ EXPERIMENTS = {
         "Table 1", MAPS, methods(*NAMES), (Test((*SETTINGS, "authors")),)
     ),
     "romance-table-1-extended": Experiment(
-        "Table 1, with WALL, Wolfpack, fresh attackers and the planner",
+        "Table 1, with WALL, Wolfpack, fresh attackers and the planners",
         MAPS,
         methods(*NAMES, "wall"),
         # On 2s3z, 14 forced actions are the two waves of Wolfpack's own tests.
         (Test((*SETTINGS, "authors")), Test(("wolfpack",), budget=14)),
-        {"": Audit(SEARCH, ("wolfpack", "fresh", "planner"))},
+        {"": Audit(SEARCH, ("wolfpack", "fresh", "planner", "planner-any"))},
     ),
     "romance-table-2": Experiment(
         "Table 2: test budgets",

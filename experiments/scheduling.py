@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from experiments.declaring import Audit, Experiment, Settings, Test
+from experiments.declaring import DEFENSES, Audit, Experiment, Settings, Test
 from jromance.api import audit, defend, evaluate
 from jromance.commands.sweep_points import spelt, train_together
 from jromance.loading.saved import usual_limits
@@ -28,7 +28,7 @@ UNSEEN_SEEDS = {"first_seed": 1000, "seeds": 2}
 UNSEEN_SEARCH = {"kind": "actions", "search.steps": 2_097_152, "minutes": 0}
 # At smoke size: room for the widest experiment, and no long searches or fits.
 SMOKE_TRAINING = {"harden.replay_windows": 64, "attacker.replay_windows": 32}
-SMOKE_EPISODES, SMOKE_DEFENSE = 16, {"steps": 1024, "updates": 1}
+SMOKE_EPISODES, SMOKE_DEFENSE = 16, {"steps": 1024}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +103,9 @@ class Workshop:
             team = shop._team(settings, folder, seeds, has_curve and not is_apart)
             yield Cell(label, team, shows=())
             for test in experiment.tests:
-                yield Cell(label, shop._test(team, test), suffix=", defended" * test.defense)
+                yield Cell(
+                    label, shop._test(team, test), suffix=test.defense and f", {test.defense}"
+                )
             for name, one in experiment.audits.items():
                 yield Cell(
                     label, shop._audit(team, one, seeds), one.shows, f": {name}" * bool(name)
@@ -206,13 +208,16 @@ class Workshop:
         words = [
             *attacks,
             *(f"{name}={one}" for name, one in limits.items()),
-            *["defended"] * test.defense,
+            *filter(None, [test.defense]),
         ]
         folder = team.parent / "tests" / ",".join(words)
         limits = limits or {"budget": usual_limits(self.env).budget}  # And not each team's own.
         given = self._common(limits | ({"episodes": SMOKE_EPISODES} if self.is_smoke else {}))
         del given["preset"]
-        fitting = (SMOKE_DEFENSE if self.is_smoke else {}) if test.defense else None
+        fitting = None
+        if test.defense:
+            fitting = DEFENSES[test.defense] | {"out": team.parent / test.defense}
+            fitting |= SMOKE_DEFENSE if self.is_smoke else {}
         needs = [team, *([attacks["unseen"]] if "unseen" in attacks else [])]
         self.steps[folder] = Step(
             Task(functools.partial(_test, team, attacks, folder, fitting, given), [folder], needs),
@@ -224,9 +229,9 @@ class Workshop:
 def _test(
     team: Path, attacks: dict[str, Any], out: Path, fitting: Settings | None, given: Settings
 ) -> None:
-    if fitting is not None:
+    if fitting:
         defend(team, env=given["env"], **fitting)
-    evaluate(team, attacks, defense=fitting is not None, out=out, **given)
+    evaluate(team, attacks, defense=fitting["out"] if fitting else False, out=out, **given)
 
 
 def _seeds_of(team: Path) -> int:

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if name.startswith(ENV_OPTIONS)
         else f"--{name.replace('_', '-')}={value}"
         for name, value in given.items()
-        if name in ("env", "last_action") or name.startswith(ENV_OPTIONS)
+        if name in ("env", "last_action", "temperature") or name.startswith(ENV_OPTIONS)
     ]
     where = [user_path(given["out"])] if "out" in given else []
     command = cli.command_line(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 Norm = Literal["l1", "linf"]
-PROJECTION_STEPS = 6
+PROJECTION_STEPS, FOCUS = 6, 9
 
 
 def size_of(offsets: Array, norm: Norm) -> Array:
@@ -21,15 +21,16 @@ def scaled(offsets: Array, radius: Array | float, norm: Norm) -> Array:
     return offsets * (radius / jnp.maximum(size_of(offsets, norm), 1e-12))[..., None]
 
 
-def steepest(grads: Array, norm: Norm) -> Array:
+def steepest(grads: Array, norm: Norm, focus: Array | int = FOCUS) -> Array:
     """A step of size 1 that gains about the most along `grads`.
 
-    In L1 that is the largest entry alone. A high power shares it among near ties.
+    In L1 that is the largest entry alone. Raising `grads` to the power `focus` shares it among
+    near ties, and a low power spreads it.
     """
     if norm == "linf":
         return jnp.sign(grads)
     shares = grads / jnp.maximum(jnp.abs(grads).max(-1, keepdims=True), 1e-30)
-    return scaled(shares**9, 1.0, norm)
+    return scaled(shares * jnp.abs(shares) ** (focus - 1), 1.0, norm)
 
 
 def onto_ball(rows: Array, radius: Array | float, norm: Norm = "l1") -> Array:

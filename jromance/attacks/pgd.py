@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
-from jromance.attacks.norms import onto_ball, scaled, steepest
+from jromance.attacks.norms import FOCUS, onto_ball, scaled, steepest
 from jromance.networks.policy import best_actions, log_probabilities, values_of
 from jromance.utils.types import Carry, Params, State
 from jromance_envs import draws
@@ -27,11 +27,14 @@ class Restart(NamedTuple):
     """The share of the radius that its first step covers. Small steps slip past a detector."""
     scatter: Any
     """The share of that at which it starts, in a random direction."""
+    focus: Any = FOCUS
+    """That of its steps. Steps that are spread over many entries lose less to clipping."""
 
 
 RESTARTS = (
     *(Restart(True, 1.0, 0.0), Restart(True, 0.3, 0.5)),
     *(Restart(False, 1.0, 0.0), Restart(False, 0.05, 0.5)),
+    Restart(True, 1.0, 0.0, focus=2),
 )
 
 
@@ -119,11 +122,19 @@ class Crafter:
     @functools.cached_property
     def worth(self) -> Array:
         """[agents, actions]: 0 for an agent's own choice, and more for any other that is open."""
-        chosen = best_actions(self.clean, self.mask)
-        regrets = jnp.where(self.mask, values_of(self.clean, chosen)[:, None] - self.clean, 0)
-        regrets /= jnp.maximum(regrets.max(), 1e-30)
+        chosen, regrets = best_actions(self.clean, self.mask), self._regrets / self._largest_regret
         is_other = self.mask & ~jax.nn.one_hot(chosen, self.mask.shape[1], dtype=bool)
         return is_other * (regrets + 1e-4 + (0 if self.bonus is None else self.bonus))
+
+    @property
+    def _regrets(self) -> Array:
+        best = values_of(self.clean, best_actions(self.clean, self.mask))
+        return jnp.where(self.mask, best[:, None] - self.clean, 0)
+
+    @functools.cached_property
+    def _largest_regret(self) -> Array:
+        """The unit of values, so that scaling a team's outputs changes no attack."""
+        return jnp.maximum(self._regrets.max(), 1e-30)
 
     @property
     def _takes_one_pass(self) -> bool:
@@ -161,7 +172,8 @@ class Crafter:
                 targets = (worth >= level) & (worth > 0)
                 grads, (gaps, harm) = jax.grad(assess, has_aux=True)(offsets, targets)
                 lengths *= jnp.where(gaps < last_gaps, AFTER_A_GAIN, AFTER_A_LOSS)
-                moved = offsets - by_agent(groups, lengths) * steepest(jnp.nan_to_num(grads), norm)
+                direction = steepest(jnp.nan_to_num(grads), norm, restart.focus)
+                moved = offsets - by_agent(groups, lengths) * direction
                 best = best.kept(groups, offsets, harm)
                 return (onto_ball(moved, radius, norm), best, lengths, gaps), None
 
@@ -209,6 +221,6 @@ class Crafter:
         harm = self._harm(values)
         # Among offsets that do equal harm, the one nearest its aim also misleads the memory most.
         aims = (self.worth == self.worth.max(1, keepdims=True)) & (self.worth > 0)
-        nearness = -1e-3 * jnp.tanh((behind(aims) * is_victim).sum())
+        nearness = -1e-3 * jnp.tanh(behind(aims).mean(where=is_victim) / self._largest_regret)
         can_matter = (aims.any(1) & is_victim).any() | (harm > self._harm(self.clean))
         return gaps.sum(), jnp.where(can_matter, harm + nearness, -jnp.inf)

@@ -40,6 +40,8 @@ from jromance.utils.types import Row, Setting, TeamLike, Values
 from jromance_envs import HostedEnv
 from jromance_envs.contract import run_in
 
+FOR_NETWORKS = {"hidden_size", "updates", "batch_size", "learning_rate"}
+
 
 def defend(
     team: TeamLike,
@@ -55,7 +57,9 @@ def defend(
     mode and seed.
     """
     options, values = Options((), checkpoint_seconds, None, quiet), named(flatten(given))
-    validate(DefendSettings, values)
+    if validate(DefendSettings, values).clip_only:
+        for name in sorted(values.keys() & FOR_NETWORKS):
+            raise InputError(f"{name} has no effect with clip_only, which has no networks")
     one = LoadedTeam.load(team, values)
     out = one.output_folder(FOLDER, out)
     found = next(

@@ -50,8 +50,9 @@ def evaluate(
     ROMANCE authors' attacker files, or an `Attack`; a dictionary names them. `defense` puts the
     team behind its own defense, or the one in that folder. `out` keeps the rows in a folder, for
     `report`. `label` names the teams, or maps some teams and attacks to their names. `given` may
-    set `episodes` and `effort`; and `budget`, `radius`, `norm`, `victims`, `last_action`, `env` and
-    `env_options`, which default to the run's. `budget` and `radius` may be lists.
+    set `episodes` and `effort`; and `budget`, `radius`, `norm`, `victims`, `last_action`,
+    `temperature`, `env` and `env_options`, which default to the run's. `budget` and `radius` may be
+    lists.
     """
     values, lists = split_limits(named(flatten(given)))
     settings = validate(EvaluateSettings, values)

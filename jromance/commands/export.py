@@ -23,8 +23,9 @@ from jromance.utils.types import Setting
 def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> list[Path]:
     """Write `out/seed-N` for each seed, and return those folders.
 
-    `given` may set `format`, which is pymarl, pymarl2 or epymarl, and `env`, `env_options` and
-    `last_action`. `out` defaults to a folder of the format's name inside the team's.
+    `given` may set `format`, which is pymarl, pymarl2 or epymarl, and `env`, `env_options`,
+    `last_action` and `temperature`. `out` defaults to a folder of the format's name inside the
+    team's.
     """
     values = named(flatten(given))
     project = validate(ExportSettings, values).format
@@ -41,12 +42,12 @@ def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> lis
         raise InputError(f"{out} exists and is not an empty folder; choose another --out")
     if params.get("mixer") and settings.learner not in MIXERS[project]:
         notify(f"{project} has no mixer for {settings.learner}, so only the agents are written")
-    if temperature := settings.team.temperature:
-        notify(f"this team draws its actions at temperature {temperature:g}; {project} will not")
     family, _, map_name = one.made.game.name.partition("/")
     smacs_map = map_name if family in ("smac", "smac-sim") and map_name != "custom" else None
     is_imported_policy = isinstance(one.source, Imported) and one.source.checkpoint.is_policy
     is_policy = is_imported_policy or not isinstance(networks, QLearning)
+    if temperature := settings.team.temperature:
+        _tell_of_draws(temperature, project, 1 if is_policy and project == "epymarl" else 0)
     folders = [out / f"seed-{seed}" for seed in one.seeds]
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -60,3 +61,14 @@ def export(team: PathLike, out: PathLike | None = None, **given: Setting) -> lis
             for folder in folders:
                 Path(aside, folder.name).rename(folder)
     return folders
+
+
+def _tell_of_draws(temperature: float, project: str, theirs: float) -> None:
+    """`theirs` is the temperature at which that project will play the team."""
+    if temperature == theirs:
+        return
+    how = f"at {theirs:g}" if theirs else "greedily, so that an attacker can foresee its actions"
+    notify(
+        f"this team draws its actions at temperature {temperature:g}, and {project} will play it "
+        f"{how}; `audit --temperature {theirs:g}` measures what that loses"
+    )

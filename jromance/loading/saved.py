@@ -175,8 +175,10 @@ class Saved:
 
     @property
     def team_digest(self) -> str:
-        """A digest of its team's weights."""
-        return digest(self._under("team"))
+        """A digest of its team's weights, and of its temperature if it draws its actions."""
+        temperature = self.values.get("team.temperature")
+        drawing = {"temperature": np.float32(temperature)} if temperature else {}
+        return digest(self._under("team") | drawing)
 
     def make_env(self, given: Values) -> MadeEnv:
         """The run's environment, unless `given` names another."""

@@ -17,8 +17,8 @@ from jromance.loading.imported import Imported, load_team
 from jromance.loading.saved import Saved, usual_limits
 from jromance.networks.team import Team
 from jromance.settings.kinds import Kind
-from jromance.settings.schema import AttackedSettings
-from jromance.settings.values import replaced
+from jromance.settings.schema import AttackedSettings, EnvSettings
+from jromance.settings.values import replaced, validate
 from jromance.storage.folder import Subject
 from jromance.utils.code_digest import code_digest
 from jromance.utils.errors import InputError
@@ -30,6 +30,8 @@ LIMITS: dict[Kind, tuple[str, ...]] = {
     "actions": ("budget",),
     "observations": ("radius", "norm", "victims"),
 }
+MANNERS = ("last_action", "temperature")
+"""The settings of a trained team that a command may change."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,11 +56,12 @@ class LoadedTeam:
             source.require_policy()
         made = source.make_env(given)
         networks, params = source.team(made.env)
-        if "last_action" in given:
+        if named := [name for name in MANNERS if given.get(name) is not None]:
             if not isinstance(networks, Learner):
-                raise InputError("last_action has no effect on a policy, which is shown both")
-            told = {"team.last_action": given["last_action"].strip().lower()}
-            networks = with_setup(networks, settings=replaced(networks.setup.settings, told))
+                raise InputError(f"{named[0]} has no effect on a policy, which plays as it is")
+            chosen = validate(EnvSettings, {name: given[name] for name in named})
+            manner = {f"team.{name}": getattr(chosen, name) for name in named}
+            networks = with_setup(networks, settings=replaced(networks.setup.settings, manner))
         return cls(source, given, made, networks, params)
 
     @property
@@ -81,19 +84,21 @@ class LoadedTeam:
         """Of what plays. The same weights make another team if they are fed or read otherwise."""
         if isinstance(self.source, OwnPolicy):
             return code_digest(self.team.policy)
-        weights, manner = self.source.team_digest, f"{self._told or ''}{self._configured}"
+        weights = self.source.team_digest
+        manner = "".join([*map(str, self._changes.values()), self._configured])
         return hashlib.sha256(f"{weights}{manner}".encode()).hexdigest() if manner else weights
 
     @property
     def subject(self) -> Subject:
         """How results describe it."""
         subject = self.source.subject
-        if self._told and isinstance(self.source, Saved):
-            subject.settings = subject.settings | {"team.last_action": self._told}
-        elif self._told:
-            subject.name += f" (last action {self._told})"
+        for name, value in self._changes.items():
+            if isinstance(self.source, Saved):
+                subject.settings = subject.settings | {f"team.{name}": value}
+            else:
+                subject.name += f" ({name.replace('_', ' ')} {value})"
         if isinstance(self.source, Imported):
-            subject.facts = {"last action": self._told or "executed"}
+            subject.facts = {"last action": self._changes.get("last_action", "executed")}
         return subject
 
     @functools.cached_property
@@ -159,11 +164,12 @@ class LoadedTeam:
         settings = self.team.setup.settings
         return f"{settings.team.temperature or ''}{settings.network_options or ''}"
 
-    @property
-    def _told(self) -> str | None:
-        """The last action that agents are told, unless it is the usual one for such a team."""
-        if not isinstance(self.team, Learner):
-            return None
-        is_run = isinstance(self.source, Saved)
-        usual = self.source.values["team.last_action"] if is_run else "executed"  # type: ignore[union-attr]
-        return told if (told := self.team.setup.settings.team.last_action) != usual else None
+    @functools.cached_property
+    def _changes(self) -> Values:
+        """Those of `MANNERS` in which it departs from what is usual for such a team."""
+        if isinstance(self.source, OwnPolicy) or not isinstance(self.team, Learner):
+            return {}
+        usual = {"team.temperature": 0} | self.source.values_in(self.env)
+        usual |= {} if isinstance(self.source, Saved) else {"team.last_action": "executed"}
+        own = self.team.setup.settings.team.model_dump(include=set(MANNERS))
+        return {name: value for name, value in own.items() if value != usual[f"team.{name}"]}

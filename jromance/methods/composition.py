@@ -11,6 +11,7 @@ from jromance.learners.base import Clock, Regularizer
 from jromance.methods.base import AttackerSet, Method, Turn
 from jromance.rollout import Windows
 from jromance.settings.kinds import Kind
+from jromance.utils.errors import InputError
 from jromance.utils.types import Metrics, Params, State
 
 
@@ -149,6 +150,17 @@ class Mixture(Method):
     @property
     def test_attack(self) -> Attack:
         return self.methods[self._lead].test_attack
+
+    @property
+    def regularizer(self) -> Regularizer | None:
+        terms = [one.regularizer for one in self.methods if one.regularizer is not None]
+        if terms[1:]:
+            raise InputError("only one method of a Mixture may have a regularizer")
+        return terms[0] if terms else None
+
+    @property
+    def shares_attacker_turns(self) -> bool:
+        return all(one.shares_attacker_turns for one in self.methods)
 
     @property
     def uses_return_scale(self) -> bool:

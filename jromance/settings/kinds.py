@@ -33,6 +33,7 @@ Rate = Annotated[Number, Field(gt=0, le=1)]
 Size = Annotated[Count, Field(ge=1, le=4096)]
 Pace = Annotated[Number, Field(ge=1e-4, le=10**6)]
 """A count for each turn. A fraction such as 0.25 is one in every fourth turn."""
+Temperature = Annotated[Number, Field(ge=0, le=10**6)]
 LastAction = Annotated[Literal["executed", "chosen"], ANY_CASE]
 Norm = Annotated[Literal["l1", "linf"], ANY_CASE]
 Victims = Annotated[Size | Literal["all"], ANY_CASE]

@@ -99,7 +99,8 @@ PAPER_WALL = {
 LEAGUE = {"radius": 2.0, "team.temperature": 1.0, "ppo.entropy_weight": 0.02}
 LEAGUE_SCHEDULE = in_section("harden", steps=33_554_432, envs=128, team_turns=32)
 # Q-values lie far closer together than logits.
-LEAGUE_Q_LEARNING = {"team.temperature": 0.03, "harden.batch_windows": 32}
+Q_TEMPERATURE = 0.03
+LEAGUE_Q_LEARNING = {"team.temperature": Q_TEMPERATURE, "harden.batch_windows": 32}
 
 SMOKE = {
     **in_both_stages(steps=1024, envs=8, window=16, team_turns=2, updates=1),
@@ -136,7 +137,8 @@ def preset_values(chosen: RunSettings) -> Values:
         values |= learner_spec(chosen.learner_base or chosen.learner).defaults
         values |= BASELINES.get(chosen.method, {})
     values |= REAL_GAME if family == "smac" and not getattr(chosen, "in_simulator", False) else {}
-    values |= ONE_ATTACKER if getattr(chosen, "generator", None) == "ata" else {}
+    generator = getattr(chosen, "generator", "")
+    values |= {"pba": RESTARTS, "ata": RESTARTS | ONE_ATTACKER}.get(generator, {})
     if isinstance(chosen, TrainSettings) and chosen.method == "league":
         is_q_learning = "ppo" in learner_spec(chosen.learner_base or chosen.learner).unused
         values |= LEAGUE | (LEAGUE_Q_LEARNING if is_q_learning else {})

@@ -29,6 +29,7 @@ from jromance.settings.kinds import (
     Section,
     Share,
     Size,
+    Temperature,
     Victims,
 )
 from jromance.settings.parts import method_spec, named_as, usual_learner
@@ -173,6 +174,8 @@ class AuditSettings(RunSettings):
     """What is attacked."""
     last_action: LastAction | None = None
     """What an agent is told it did after an attack, if not as in the team's training."""
+    temperature: Temperature | None = None
+    """That at which the team draws its actions, if not its own; 0 is greedy."""
     generator: Generator = "ega"
     """How attackers on actions are made, as in the ROMANCE paper's Figure 4."""
     attacker: AttackerSettings = AttackerSettings(smoothing=0.0, exploration=0.2, batch_windows=16)
@@ -210,6 +213,8 @@ class EnvSettings(Section):
     """The environment's own settings."""
     last_action: LastAction | None = None
     """What an agent is told it did after an attack, if not as in the team's training."""
+    temperature: Temperature | None = None
+    """That at which the team draws its actions, if not its own; 0 is greedy."""
 
 
 class ExportSettings(EnvSettings):

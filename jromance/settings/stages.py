@@ -16,6 +16,7 @@ from jromance.settings.kinds import (
     Share,
     Size,
     Steps,
+    Temperature,
     Windows,
 )
 
@@ -37,7 +38,7 @@ class TeamSettings(Section):
     """Units in each of the two layers of PPO's critic."""
     last_action: LastAction = "executed"
     """What an agent is told it did after an attack."""
-    temperature: Annotated[Number, Field(ge=0, le=10**6)] = 0.0
+    temperature: Temperature = 0.0
     """Above 0, agents in tests draw their actions from the softmax of their outputs over this."""
 
 

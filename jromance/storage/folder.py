@@ -299,7 +299,7 @@ def _differences(found: Manifest, wanted: Manifest, is_finished: bool) -> Iterat
     if scales[0] != scales[1] and not is_finished:
         yield difference("return_scale", *scales)
     # Digests identify the team and the attackers, wherever they now lie.
-    elsewhere = ("env", "init", "log.attack", "attacks", "last_action")
+    elsewhere = ("env", "init", "log.attack", "attacks", "last_action", "temperature")
     # An option that is not recorded has its default, which may be None.
     unset = dict.fromkeys(
         name for name in found.settings | wanted.settings if name.startswith(OPTIONS)

@@ -7,7 +7,7 @@ import pytest
 
 from games import Gauges, Jumpy, Ordered, Scramble
 from jromance.attacks.base import Attack, Perturbation, Scene
-from jromance.attacks.noise import MODES, Spike, any_direction
+from jromance.attacks.noise import MODES, SparseNoise, Spike, any_direction
 from jromance.evaluation.evaluator import Evaluator, Limits, Opponent
 from jromance.rollout import Rollout, RolloutParams, enforce_radius
 
@@ -41,6 +41,16 @@ def test_the_modes(name, keeps_victim, entries):
     assert np.bincount(victims[0]).min() > 60
     assert ((offsets != 0).sum(-1) == entries).all()
     assert np.allclose(offsets, offsets[0], atol=1e-6) == (entries == 1) == (offsets >= 0).all()
+
+
+def test_sparse_noise_fills_the_radius_and_is_held_until_it_is_redrawn():
+    played = frames(SparseNoise(redraw_chance=0.25))
+    added = np.array(played.view.observations - played.timestep.observations)
+    np.testing.assert_allclose(np.abs(added).sum((-2, -1)), 2, rtol=1e-5)
+    assert (added.any(-1).sum(-1) == 1).all()
+    assert set((added != 0).sum((-2, -1)).flat) == {1, 2, 3, 4, 5, 6}
+    is_held = np.isclose(added[1:], added[:-1], atol=1e-5).all((-2, -1))
+    assert is_held.mean() == pytest.approx(0.75, abs=0.04)
 
 
 def test_the_game_stays_true_under_an_attack():

@@ -7,7 +7,7 @@ from games import Gauges, Jumpy
 from jromance.attacks.base import Insight, Scene
 from jromance.attacks.black_box import BlackBox
 from jromance.attacks.norms import onto_ball
-from jromance.attacks.pgd import Pgd
+from jromance.attacks.pgd import HastyPgd, Pgd
 from jromance.networks.policy import Decision, View
 
 KEY = jax.random.key(0)
@@ -83,6 +83,34 @@ def test_the_black_box_attack_needs_no_gradients(policy, victim, norm):
     assert (perturbation.victim, perturbation.offset[4]) == (victim, 1)
 
 
+class Slope(Jumpy):
+    """Agent 0 errs once the sum of its offsets, each weighted and clipped, passes a bar."""
+
+    def __init__(self, weights, bar, clip=9.0, scale=1.0):
+        self.weights, self.bar, self.clip, self.scale = jnp.array(weights), bar, clip, scale
+
+    def act(self, params, memory, view, key):
+        offsets = (view.observations - CLEAN.observations).clip(-self.clip, self.clip)
+        gains = offsets @ self.weights * jnp.array([1, 0, 0]) - self.bar
+        values = self.scale * jnp.column_stack([jnp.zeros(3), gains])
+        return memory, Decision(values.argmax(-1), values)
+
+    def is_fooled_by(self, attack, **ball):
+        seen = strike(jnp.ones((3, 2), bool), self, attack, **ball).applied(CLEAN.observations)
+        return self.act(None, None, View(seen, None, None, None), KEY)[1].actions[0] == 1
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_the_scale_of_a_teams_outputs_hides_nothing(scale):
+    # No corner is enough, so the second round must start from the corner that came nearest.
+    assert Slope([0, 0, 0, 1, 0.9, 0], bar=0.9, clip=0.5, scale=scale).is_fooled_by(BlackBox)
+
+
+def test_pgd_spreads_the_radius_against_a_team_that_clips():
+    # By hand: 0.2 on each of the five entries gives 0.8, and on any four at most 0.68.
+    assert Slope([1, 0.9, 0.8, 0.7, 0.6, 0], bar=0.72, clip=0.2).is_fooled_by(Pgd)
+
+
 class Drawing(Jumpy):
     """Agent 0 can just be tipped into a regret of 1, and agent 1 nearly into one of 3."""
 
@@ -103,6 +131,15 @@ def test_against_a_team_that_draws_the_harm_is_the_mean(attack):
 
 def test_it_puts_the_radius_on_the_weak_entry_of_the_agent_with_most_to_lose():
     perturbation = strike(jnp.ones((3, 2), bool))
+    assert perturbation.victim == 1
+    np.testing.assert_allclose(perturbation.offset, np.eye(6)[4], atol=1e-5)
+
+
+def test_the_hasty_step_takes_its_episodes_share_of_the_radius():
+    mask = jnp.ones((3, 2), bool)
+    view = View(CLEAN.observations, mask, None, None)
+    scene = Scene(CLEAN, 0, 0, 4.0, Insight(Weighted(), None, None, view, None))
+    perturbation = HastyPgd().perturb_observations(None, 0.25, scene, KEY)[1]
     assert perturbation.victim == 1
     np.testing.assert_allclose(perturbation.offset, np.eye(6)[4], atol=1e-5)
 

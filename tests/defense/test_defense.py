@@ -69,7 +69,9 @@ def test_clipping_alone_keeps_each_entry_in_its_clean_range(tiny_run, tmp_path):
     assert verdict.rebuilt[:, 0].tolist() == [0.5, 2, -1]
     assert (verdict.logits > 0).tolist() == [False, True, True]
 
-    rows = defend(tiny_run, tmp_path, clip_only=True, **QUICK)
+    with pytest.raises(InputError, match="batch_size has no effect with clip_only"):
+        defend(tiny_run, tmp_path, clip_only=True, **QUICK)
+    rows = defend(tiny_run, tmp_path, clip_only=True, steps=2048, envs=4)
     assert {(row["precision"], row["recall"]) for row in rows} == {(1, 1)}
     assert evaluate(tiny_run, "obs-mode3", defense=tmp_path, episodes=4)[0]["defense"]
 

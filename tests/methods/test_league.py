@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,28 +10,31 @@ from games import Bridge, Gauges, Jumpy, Ordered
 from helpers import assert_same_run, stop_after
 from jromance.api import InputError, evaluate, export, train
 from jromance.attacks.base import NO_ATTACK
-from jromance.attacks.plans import PASS
+from jromance.attacks.plans import PASS, WORST
 from jromance.attacks.schedules import Scheduled
 from jromance.learners.batch import Batch
+from jromance.loading.team import LoadedTeam
+from jromance.methods.base import MethodSetup
+from jromance.methods.composition import Mixture
 from jromance.methods.league.consistency import Consistency
 from jromance.methods.league.evolution import UNTRIED, Evolution
 from jromance.methods.league.league import SETTLING_EPISODES
 from jromance.rollout import Rollout, RolloutParams
-from jromance.settings.resolution import read_given
-from jromance.settings.schema import TrainSettings
+from jromance.settings.resolution import read_given, resolve
+from jromance.settings.schema import AuditSettings, TrainSettings
 from jromance.training.team_plan import plan_training
 
 KEY = jax.random.key(0)
 LEAGUE = {"method": "league", "env": "games:Bridge", "budget": 1}
 
 
-def evolve(tournament, turns=48):
+def evolve(tournament, budget=1, turns=48):
     """The islands, and the share of crossings that the team loses in the later turns."""
-    method = Evolution(Scheduled(3, tournament), Bridge().spec, games=32, slots=32)
+    method = Evolution(Scheduled(3, tournament), Bridge().spec, games=32, plans=32)
     rollout = Rollout(Bridge(), Ordered(), method.attack)
 
     def sides(state):
-        return RolloutParams(None, state.islands, jnp.int32(1))
+        return RolloutParams(None, state.islands, jnp.int32(budget))
 
     def turn(carry, key):
         state, games = carry
@@ -61,6 +67,42 @@ def test_they_do_not_without_selection():
     assert evolve(tournament=1)[1] < 0.1
 
 
+@pytest.mark.slow
+def test_plans_fill_the_budget_and_half_of_the_islands_keep_to_the_papers_threat():
+    islands, _ = evolve(tournament=6, budget=3)
+    strikes = islands.plans != PASS
+    assert strikes.sum((2, 3)).max(1).tolist() == [3] * 8
+    assert (islands.plans > WORST).any((1, 2, 3)).tolist() == [True, False] * 4
+    assert strikes[1::2].sum(-1).max() == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "games", "shape"),
+    [
+        ({"league.misleading": 0.1, "league.plans": 16}, [112, 16], (8, 16, 201)),
+        ({"league.misleading": 0, "league.plans": 4}, [128], (8, 16, 201)),
+        ({"league.misleading": 1, "league.plans": 4}, [1, 127], (1, 4, 201)),
+    ],
+)
+def test_the_islands_stay_eight_and_their_plans_cover_an_episode(given, games, shape):
+    league = plan_training({"method": "league", "env": "predator-prey"} | given).stages[-1].method
+    assert league.base.envs == games
+    assert jax.eval_shape(league.init, KEY).base[0].islands.plans.shape[:3] == shape
+
+
+@pytest.mark.parametrize(
+    ("given", "temperature"),
+    [
+        ({"team.temperature": 0.5}, 1),
+        ({"learner": "qmix", "team.temperature": 0.5}, 0.5),
+        ({"learner": "qmix", "team.temperature": 0}, 0.03),
+    ],
+)
+def test_the_learner_gets_a_penalty_on_the_policy_that_it_trains(given, temperature):
+    learner = plan_training(LEAGUE | given | {"radius": 3}).stages[-1].learner
+    assert learner.setup.methods_regularizer == Consistency(3, "l1", 0.03, temperature)
+
+
 def test_the_budget_follows_the_wins_within_its_bounds():
     stage = plan_training(LEAGUE | {"league.most_budgets": 2}).stages[-1]
     league, turn = stage.method, stage.turn(stage.learner.init_params(KEY), 0, 0)
@@ -89,8 +131,6 @@ def test_the_budget_follows_the_wins_within_its_bounds():
 class Linear:
     """Its second action gains `params` for each unit on gauge 4."""
 
-    temperature = 2.0
-
     def unroll(self, params, memory, views, done):
         gains = params * (views.observations[..., 4] - self.clean[..., 4]) - 1e-6
         return jnp.stack([jnp.zeros_like(gains), gains], -1)
@@ -105,7 +145,9 @@ def test_the_consistency_penalty_by_hand():
 
     @jax.jit
     def penalty(slope, radius):
-        return jax.value_and_grad(Consistency(radius, "l1", 3.0).loss, 1)(policy, slope, batch, KEY)
+        return jax.value_and_grad(Consistency(radius, "l1", 3.0, 2.0).loss, 1)(
+            policy, slope, batch, KEY
+        )
 
     # From even odds, a gap of g costs ln cosh(g / 2), and here g is uniform from 0 to 4 * 1 / 2.
     value, grad = penalty(4.0, 1.0)
@@ -135,6 +177,34 @@ def test_so_does_one_that_starts_from_a_greedy_team_or_its_settings(tiny_run):
     assert plan.stages[-1].attacker_turns == 0
     given = read_given(TrainSettings, tiny_run.path / "config.toml", {"method": "league"})
     assert plan_training(given).team.policy.temperature == 0.03
+
+
+def test_a_test_can_change_the_temperature_and_then_has_another_team(tiny_run, tmp_path):
+    usual, same, hot = (
+        LoadedTeam.load(tiny_run, given) for given in ({}, {"temperature": 0}, {"temperature": "9"})
+    )
+    assert usual.digest == same.digest != hot.digest
+    assert hot.team.policy.temperature == hot.subject.settings["team.temperature"] == 9
+    drawing = shutil.copytree(tiny_run.path, tmp_path / "drawing") / "run.json"
+    manifest = json.loads(drawing.read_text())
+    manifest["settings"]["team.temperature"] = 1.0
+    drawing.write_text(json.dumps(manifest))
+    assert LoadedTeam.load(drawing.parent, {}).digest != usual.digest
+
+
+def test_a_mixture_keeps_its_members_penalty_and_their_turns_apart():
+    plan = plan_training(LEAGUE)
+    league = plan.stages[-1].method
+    setup = MethodSetup(plan.env, plan.team, plan.settings, plan.settings.harden, 1.0)
+    mixture = Mixture([setup.build("romao"), league], [32, 128])
+    assert (mixture.regularizer, mixture.shares_attacker_turns) == (league.regularizer, False)
+    with pytest.raises(InputError, match="only one method of a Mixture"):
+        assert Mixture([league, league], [128, 128]).regularizer
+
+
+@pytest.mark.parametrize("generator", ["pba", "ata"])
+def test_an_audits_baselines_restart_their_attackers_too(generator):
+    assert resolve(AuditSettings, {"generator": generator}, {}).attacker.restart_chance == 0.05
 
 
 @pytest.mark.parametrize(
@@ -173,4 +243,7 @@ def test_it_resumes_exactly_and_export_says_that_the_team_draws(tmp_path, monkey
         train(out=tmp_path / "cut", **given)
     assert_same_run(whole, train(out=tmp_path / "cut", **given))
     export(whole)
-    assert "draws its actions at temperature 1" in caplog.text
+    assert "at temperature 1, and pymarl will play it greedily" in caplog.text
+    caplog.clear()
+    export(whole, format="epymarl")  # Which draws too.
+    assert "temperature" not in caplog.text

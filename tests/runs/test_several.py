@@ -13,6 +13,7 @@ from jromance.__main__ import dispatch
 from jromance.api import InputError, audit, evaluate, export, report, sweep, train
 from jromance.cli.labels import read_labels
 from jromance.loading.several import Lineup
+from jromance.storage.folder import open_folder
 from reports import read
 
 
@@ -162,4 +163,7 @@ def test_a_sweep_ends_with_tables_at_equal_limits_and_can_grow(tmp_path, capsys)
     cells = pd.read_csv(tmp_path / "report" / "tables.csv")
     worst = cells[(cells.table == "Worst case, win %") & (cells.attack == "paper's actions")]
     assert worst.limit.tolist() == ["budget 8"] * 3
-    assert (cells.table == "Cross-play, win %").sum() == 9
+    # In so small a game two audits can find the very same attackers, which are then one column.
+    crossed = map(open_folder, tmp_path.glob("cross-play/budget=1/*"))
+    columns = {digest for one in crossed for digest in one.manifest.attacks.values()}
+    assert (cells.table == "Cross-play, win %").sum() == 3 * len(columns) > 3

@@ -30,6 +30,8 @@ class Consistency(Regularizer):
     radius: Array | float
     norm: Norm
     weight: float
+    temperature: float
+    """That of the softmax which turns an agent's outputs into its policy."""
 
     def loss(self, policy: Agents, params: Params, batch: Batch, key: Array) -> Array:
         order_key, key = jax.random.split(key)
@@ -40,7 +42,7 @@ class Consistency(Regularizer):
         def log_policy(params: Params, offsets: Array | float) -> Array:
             seen = batch._replace(views=views._replace(observations=views.observations + offsets))
             outputs = seen.outputs(policy, params)
-            return log_probabilities(outputs / (policy.temperature or 1.0), mask)
+            return log_probabilities(outputs / self.temperature, mask)
 
         clean = log_policy(fixed, 0.0)
         noise = draws.uniform(key, (*clean.shape[:-1], 2 + clean.shape[-1]))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.attacks.plans import Tally, blank
+from jromance.attacks.plans import PASS, Tally
 from jromance.attacks.schedules import Island, Scheduled
 from jromance.learners.base import Clock
 from jromance.methods.base import AttackerSet, Method
@@ -19,6 +19,8 @@ from jromance.utils.types import Metrics
 from jromance_envs import EnvSpec
 
 MOST_ISLANDS, TESTED_PLANS = 8, 16
+LONGEST_SCHEDULE = 512
+"""Steps. A plan is fixed when its episode begins, so it must reach further than a planner's."""
 UNTRIED = 1e9
 """The score of a blank slot, which loses every tournament."""
 LENGTH_EPISODES = 32
@@ -43,15 +45,23 @@ class Evolution(Method):
     attack: Scheduled
     spec: EnvSpec
     games: int
-    slots: int
+    plans: int
+    """On each island."""
 
     @property
     def size(self) -> int:
         return math.gcd(self.games, MOST_ISLANDS)
 
+    @property
+    def slots(self) -> int:
+        """An island has room for the plans that all its games can end in one turn."""
+        return max(self.plans, self.games // self.size)
+
     def init(self, key: Array) -> Islands:
         def island(is_free: Array) -> Island:
-            plans, scores = jnp.asarray(blank(self.spec, self.slots)), jnp.full(self.slots, UNTRIED)
+            steps = min(self.spec.max_steps + 1, LONGEST_SCHEDULE)
+            plans = jnp.full((self.slots, steps, self.spec.num_agents), PASS, jnp.int16)
+            scores = jnp.full(self.slots, UNTRIED)
             length = jnp.float32(self.spec.max_steps / 2)
             return Island(plans, jnp.float32(scores), length, jnp.int32(1), is_free)
 

@@ -8,11 +8,13 @@ from jax import Array
 from jromance.attacks.pgd import HastyPgd
 from jromance.attacks.schedules import Scheduled
 from jromance.learners.base import Clock, Regularizer
+from jromance.learners.q_learning import QLearning
 from jromance.methods.base import Method, MethodSetup
 from jromance.methods.composition import Extended, Extension, Mixture
 from jromance.methods.fixed import Fixed
 from jromance.methods.league.consistency import Consistency
-from jromance.methods.league.evolution import Evolution
+from jromance.methods.league.evolution import MOST_ISLANDS, Evolution
+from jromance.settings.presets import Q_TEMPERATURE
 from jromance.settings.schema import TrainSettings
 from jromance.utils.types import Metrics, Params
 
@@ -40,19 +42,28 @@ class League(Extension):
         assert isinstance(setup.settings, TrainSettings)
         self.run, self.settings, self.spec = setup.settings, setup.settings.league, setup.env.spec
         envs = setup.stage.envs
-        misled = min(round(self.settings.misleading * envs), envs - 1)
-        planned = envs - misled
+        planned = max(envs - round(self.settings.misleading * envs), 1)
+        if MOST_ISLANDS < planned < envs:
+            planned -= planned % MOST_ISLANDS  # Islands have equal shares of the games.
+        misled, self.return_scale = envs - planned, setup.return_scale
+        self.is_q_learning = isinstance(setup.team, QLearning)
         attack = Scheduled(self.spec.num_actions, self.settings.tournament)
         methods: list[Method] = [
-            Evolution(attack, self.spec, planned, max(self.settings.plans, planned)),
+            Evolution(attack, self.spec, planned, self.settings.plans),
             *[Fixed(HastyPgd())] * (misled > 0),
         ]
         super().__init__(Mixture(methods, [planned, misled][: len(methods)]))
 
     @property
     def regularizer(self) -> Regularizer | None:
-        weight = self.settings.consistency_weight
-        return Consistency(self.run.radius, self.run.norm, weight) if weight else None
+        # PPO trains at temperature 1, whatever it plays at.
+        run, weight = self.run, self.settings.consistency_weight
+        temperature = (run.team.temperature or Q_TEMPERATURE) if self.is_q_learning else 1
+        return Consistency(run.radius, run.norm, weight, temperature) if weight else None
+
+    @property
+    def uses_return_scale(self) -> bool:
+        return not self.spec.can_win
 
     def init_own(self, key: Array) -> Pressure:
         return Pressure(jnp.float32(1), jnp.float32(0), jnp.int32(0))
@@ -66,7 +77,7 @@ class League(Extension):
         """In a game without wins, a success is the return of a good episode."""
         state, metrics = super().update(state, windows, key, clock)
         steps, own = windows[0].frames.timestep, state.own
-        gains = steps.won if self.spec.can_win else steps.reward / self.spec.return_scale
+        gains = steps.won if self.spec.can_win else steps.reward / self.return_scale
         successes, episodes = gains[1:].sum(), steps.done[1:].sum()
         surplus = successes - self.settings.win_rate * episodes
         level = (own.level * jnp.exp(surplus / SETTLING_EPISODES)).clip(
