@@ -39,6 +39,10 @@ class Scoreboard:
             row["has_settled"] = self._has_settled(points, doublings=2)
             self.results[name] = SeedResult(row, episodes)
 
+    def is_beaten_by(self, attack: str) -> bool:
+        """Whether that attack has left the team next to no wins at the limits."""
+        return self.by_wins and self.results[attack].row["win_rate"] < distrust.LEAST_GAIN
+
     def next_limit(self, attack: str, threat: str, effort: int) -> float | None:
         """Where `attack` should play next in its search for the breaking limit, if anywhere.
 

@@ -121,8 +121,7 @@ class Suite:
         return {threat: names for threat, names in present.items() if names}
 
     def _play_member(self, name: str) -> None:
-        opponent, limits, log = self.opponents[name], self.limits, self.settings.log
-        episodes = log.planner_episodes if is_slow(opponent) else log.final_episodes
+        opponent, limits, episodes = self.opponents[name], self.limits, self._episodes(name)
         if name in self._planners:
             self._probe(name, limits, episodes, "effort")
             return
@@ -138,6 +137,13 @@ class Suite:
             )
             for board, one in zip(self.boards, tested, strict=True):
                 board.sweep.append(one)
+
+    def _episodes(self, name: str) -> int:
+        """`planner-obs` costs most, and has little to find where `pgd` already beats the team."""
+        log = self.settings.log
+        if name == "planner-obs" and all(board.is_beaten_by("pgd") for board in self.boards):
+            return max(log.planner_episodes // 8, 4)
+        return log.planner_episodes if is_slow(self.opponents[name]) else log.final_episodes
 
     def _play_unbounded(self) -> None:
         spec, limits = self.recorder.evaluator.env.spec, self.limits
@@ -166,7 +172,8 @@ class Suite:
             and doubled(name) <= self.settings.max_effort
             and self._has_time(name, "effort", doubled(name), share)
         ]:
-            name, episodes = min(waiting, key=doubled), self.settings.log.planner_episodes
+            name = min(waiting, key=doubled)
+            episodes = self._episodes(name)
             self._probe(name, self.limits, episodes, "effort", doubled(name), unsettled(name))
 
     def _find_breaking(self, share: float, effort: int = 1) -> None:

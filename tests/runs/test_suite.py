@@ -77,6 +77,28 @@ def test_only_the_seed_that_never_wins_goes_by_its_return(audited):
     assert [(row["seed"], row["check"]) for row in suite.warnings()] == [(1, "clean")]
 
 
+@pytest.mark.parametrize(("under_pgd", "episodes"), [([0.02, 0], 32), ([0.02, 0.04], 256)])
+def test_the_costliest_planner_plays_little_where_pgd_beats_every_seed(
+    under_pgd, episodes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("jromance.evaluation.suite.prepare", lambda *given: given[2])
+
+    def test(_, name, opponent, limits, episodes):
+        row = {"attack": name, "budget": None, "radius": 1, "episodes": episodes, "effort": 1}
+        row |= {"mean_return": 1, "threat": opponent.threat}
+        rates = under_pgd if name == "pgd" else [1, 1]
+        return [SeedResult(row | {"seed": 0, "win_rate": wins}, {}) for wins in rates]
+
+    opponents = {name: Opponent(FIXED_ATTACKS[name]) for name in ("none", "pgd")}
+    opponents["planner-obs"] = Opponent(Planner(Bridge().spec))
+    evaluator = SimpleNamespace(env=Bridge(), seeds=[0, 1])
+    recorder = SimpleNamespace(evaluator=evaluator, test=test)
+    suite = Suite(AuditSettings(), Limits(radius=1), 0, recorder, None, opponents, print, tmp_path)
+    for name in opponents:
+        suite._play_member(name)
+    assert suite.results("planner-obs")[0].row["episodes"] == episodes
+
+
 def test_a_team_that_hides_its_gradients_breaks_where_queries_break_it(tmp_path, monkeypatch):
     monkeypatch.setattr("jromance.evaluation.suite.prepare", lambda *given: given[2])
 
