@@ -125,9 +125,9 @@ def _summaries(run: Run) -> list[dict]:
         value = row["low"] if row["value"] is None else row["value"]
         kept = {name: row.get(name) for name in ("threat", "seed", "effort")}
         rows.append(kept | {"attack": "breaking", "breaks_at": value})
+    common = {name: run.results[0].get(name) for name in ("suite", "env_version", "caveat")}
     return [
-        row
-        | {"attack": f"{row['attack']}-{THREATS[row['threat']]}", "suite": run.results[0]["suite"]}
+        row | common | {"attack": f"{row['attack']}-{THREATS[row['threat']]}"}
         for row in rows
         if row["threat"] in THREATS
     ]

@@ -12,6 +12,7 @@ from jromance.api import InputError
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import TrainSettings
 from jromance.training.cluster.scheduler import Cluster
+from jromance.utils.paths import user_path
 
 
 def command(*words):
@@ -101,6 +102,11 @@ def test_a_record_has_an_audits_worst_cases_and_breaking_limits(tiny_audit):
     assert rows.breaks_at.dropna().tolist() == [
         row["low"] if row["value"] is None else row["value"] for row in tiny_audit.breaking
     ]
+
+
+def test_those_rows_have_the_games_version_too():
+    rows = per_seed([Cell("plain", user_path("zoo:smac-sim/2s3z/attackers"))])
+    assert set(rows.env_version[rows.attack.str.match("worst|breaking")]) == {"2"}
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
