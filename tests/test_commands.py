@@ -7,6 +7,7 @@ import pytest
 from games import TINY_FLAGS
 from jromance import cli
 from jromance.__main__ import COMMANDS, dispatch
+from jromance.analysis.terminal import results_table
 from jromance.benchmarks.cases import benchmark
 from jromance.benchmarks.record import Record
 from jromance.utils.errors import InputError
@@ -34,6 +35,16 @@ def test_train_makes_a_folder_and_ends_with_a_table_and_the_next_command(
     assert "steps/s" in printed.err
     for expected in ("before", "after", "own", f"python -m jromance.audit runs/{run.name}"):
         assert expected in printed.out
+
+
+def test_a_narrow_terminal_loses_no_name_and_no_digit(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "30")
+    row = {"attack": "planner-any", "budget": 8, "radius": None, "episodes": 4, "mean_return": 12.5}
+    rows = [row | {"seed": seed, "win_rate": wins} for seed, wins in enumerate((0.8, 0.9))]
+    cli.show(results_table(rows, "a game"))
+    assert "planner-any 8 85.0 [21.5, 100.0] 12.5 ± 0.0" in " ".join(
+        capsys.readouterr().out.split()
+    )
 
 
 def test_evaluate_writes_json_alone(tiny_run):

@@ -188,7 +188,7 @@ def _table(title: str, words: list[str], numbers: list[str], caption: str = "") 
         min_width=min(max(len(caption), len(title)), 78),
     )
     for heading in words:
-        table.add_column(heading, overflow="fold")
+        table.add_column(heading, overflow="fold", max_width=40)
     for heading in numbers:
         table.add_column(heading, justify="right", no_wrap=True)
     return table

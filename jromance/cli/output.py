@@ -27,8 +27,14 @@ def show_report(page: Path) -> None:
 def show(*blocks: Any) -> None:
     """Print Rich's tables and lines, with no markup read into their text."""
     from rich.console import Console
+    from rich.table import Table
 
     console = Console(highlight=False, markup=False, emoji=False)
+    # To fit a table into too few columns, Rich would drop its names and cut its numbers.
+    unbounded = console.options.update_width(10**4)
+    tables = (block for block in blocks if isinstance(block, Table))
+    needs = (console.measure(table, options=unbounded).maximum for table in tables)
+    console.width = max([console.width, *needs])
     with console.capture() as captured:  # Rich would end the process itself at a closed pipe.
         console.print(*blocks, sep="\n")
     print(captured.get(), end="")

@@ -177,7 +177,7 @@ class Saved:
     def team_digest(self) -> str:
         """A digest of its team's weights, and of its temperature if it draws its actions."""
         temperature = self.values.get("team.temperature")
-        drawing = {"temperature": np.float32(temperature)} if temperature else {}
+        drawing = {"temperature": np.array(temperature, np.float32)} if temperature else {}
         return digest(self._under("team") | drawing)
 
     def make_env(self, given: Values) -> MadeEnv:

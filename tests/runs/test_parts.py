@@ -114,7 +114,8 @@ def test_a_part_is_never_pooled_with_the_baseline():
             for one, facts in changes
         ]
         manifests = [folder.manifest.model_copy(update={"seeds": [seed]}) for seed in (0, 1)]
-        return team_labels(list(zip("ee", subjects, "ab", manifests, strict=True)))
+        teams = list(zip("ee", subjects, "ab", manifests, strict=True))
+        return [label for label, _ in team_labels(teams)]
 
     own = {"regularizer": "mine:Term"}
     assert labels(({}, {}), (own, {})) == ["romance", "romance + mine:Term"]

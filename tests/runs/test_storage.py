@@ -56,6 +56,7 @@ def test_a_checkpoint_opens_under_any_name(tmp_path):
         np.testing.assert_equal(checkpoints.load(moved.rename(folder) / "result"), ARRAYS)
 
 
+@pytest.mark.slow
 def test_every_command_works_under_an_awkward_name(tiny_run, tmp_path, monkeypatch, capfdbinary):
     (home := tmp_path / AWKWARD).mkdir()
     monkeypatch.chdir(home)

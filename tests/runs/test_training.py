@@ -152,7 +152,14 @@ def test_a_nan_names_the_seed_and_step_and_keeps_the_last_checkpoint(tmp_path, m
     assert len(evaluate(kept, "none", episodes=2)) == 2
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"romance", "fixed"}))
+# The slow ones are trained by other default tests, or share their code with those that are.
+@pytest.mark.parametrize(
+    "method",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name not in ("league", "rap", "wall")))
+        for name in sorted(METHODS.keys() - {"romance", "fixed"})
+    ],
+)
 def test_every_method_runs_to_its_end(tmp_path, method):
     limit = {"budget": None} if METHODS[method].kind == "observations" else {}
     run = train(out=tmp_path, method=method, quiet=True, **TINY | limit)
