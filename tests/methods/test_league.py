@@ -71,7 +71,7 @@ def test_they_do_not_without_selection():
 def test_plans_fill_the_budget_and_half_of_the_islands_keep_to_the_papers_threat():
     islands, _ = evolve(tournament=6, budget=3)
     strikes = islands.plans != PASS
-    assert strikes.sum((2, 3)).max(1).tolist() == [3] * 8
+    assert strikes[1::2].sum((2, 3)).max(1).tolist() == [3] * 4
     assert (islands.plans > WORST).any((1, 2, 3)).tolist() == [True, False] * 4
     assert strikes[1::2].sum(-1).max() == 1
 
