@@ -165,5 +165,5 @@ def test_a_sweep_ends_with_tables_at_equal_limits_and_can_grow(tmp_path, capsys)
     assert worst.limit.tolist() == ["budget 8"] * 3
     # In so small a game two audits can find the very same attackers, which are then one column.
     crossed = map(open_folder, tmp_path.glob("cross-play/budget=1/*"))
-    columns = {digest for one in crossed for digest in one.manifest.attacks.values()}
+    columns = {one.manifest.attacks for one in crossed}
     assert (cells.table == "Cross-play, win %").sum() == 3 * len(columns) > 3
