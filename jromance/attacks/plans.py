@@ -56,14 +56,14 @@ class Tally(NamedTuple):
         return jnp.where(by_wins, self.may_win * (1 + 0.3 * self.alive) + 0.3 * earned, earned)
 
 
-def plan_steps(spec: EnvSpec) -> int:
+def plan_steps(spec: EnvSpec, longest: int = LONGEST_PLAN) -> int:
     """The length of a plan in that game."""
-    return min(spec.max_steps + 1, LONGEST_PLAN)
+    return min(spec.max_steps + 1, longest)
 
 
-def blank(spec: EnvSpec, count: int) -> np.ndarray:
+def blank(spec: EnvSpec, count: int, longest: int = LONGEST_PLAN) -> np.ndarray:
     """So many plans that never strike."""
-    return np.full((count, plan_steps(spec), spec.num_agents), PASS, np.int16)
+    return np.full((count, plan_steps(spec, longest), spec.num_agents), PASS, np.int16)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jromance.attacks.plans import PASS, Tally
+from jromance.attacks.plans import Tally, blank
 from jromance.attacks.schedules import Island, Scheduled
 from jromance.learners.base import Clock
 from jromance.methods.base import AttackerSet, Method
@@ -59,8 +59,7 @@ class Evolution(Method):
 
     def init(self, key: Array) -> Islands:
         def island(is_free: Array) -> Island:
-            steps = min(self.spec.max_steps + 1, LONGEST_SCHEDULE)
-            plans = jnp.full((self.slots, steps, self.spec.num_agents), PASS, jnp.int16)
+            plans = jnp.asarray(blank(self.spec, self.slots, LONGEST_SCHEDULE))
             scores = jnp.full(self.slots, UNTRIED)
             length = jnp.float32(self.spec.max_steps / 2)
             return Island(plans, jnp.float32(scores), length, jnp.int32(1), is_free)
