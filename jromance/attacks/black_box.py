@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jromance.attacks.base import Attack, Perturbation, Scene
+from jromance.attacks.norms import corners
 from jromance.attacks.pgd import Best, Crafter, Restart, by_agent
 from jromance.utils.types import Carry, Params
 from jromance_envs import draws
-
-MOST_QUERIES = 192
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,9 @@ class _Querier(Crafter):
 
     def _near(self, offsets: Array, number: Array) -> Array:
         """[queries, agents, size]: corners in round 0, and then ever nearer to `offsets`."""
-        size, radius, key = offsets.shape[1], self.scene.radius, draws.fold_in(self.key, number)
-        if self.scene.norm == "linf":
-            noise = draws.uniform(key, (2, MOST_QUERIES, 1, size))
-            corners = jnp.where(noise[0] < 0.5, radius, -radius)
-            return jnp.where(noise[1] < 0.25**number, corners, offsets[None])
-        picks = jnp.arange(2 * size)
-        if len(picks) > MOST_QUERIES:
-            picks = jax.random.permutation(key, picks)[:MOST_QUERIES]
-        corners = jax.nn.one_hot(picks // 2, size) * jnp.where(picks % 2, radius, -radius)[:, None]
-        return offsets[None] + (corners[:, None] - offsets[None]) / (1 + number)
+        scene, key = self.scene, draws.fold_in(self.key, number)
+        ends = scene.radius * corners(offsets.shape[1], scene.norm, key)[:, None]
+        if scene.norm == "linf":
+            is_redrawn = draws.uniform(draws.fold_in(key, 1), ends.shape) < 0.25**number
+            return jnp.where(is_redrawn, ends, offsets[None])
+        return offsets[None] + (ends - offsets[None]) / (1 + number)

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jromance_envs import draws
+
 Norm = Literal["l1", "linf"]
-PROJECTION_STEPS, FOCUS = 6, 9
+PROJECTION_STEPS, FOCUS, MOST_CORNERS = 6, 9, 192
 
 
 def size_of(offsets: Array, norm: Norm) -> Array:
@@ -31,6 +33,16 @@ def steepest(grads: Array, norm: Norm, focus: Array | int = FOCUS) -> Array:
         return jnp.sign(grads)
     shares = grads / jnp.maximum(jnp.abs(grads).max(-1, keepdims=True), 1e-30)
     return scaled(shares * jnp.abs(shares) ** (focus - 1), 1.0, norm)
+
+
+def corners(size: int, norm: Norm, key: Array) -> Array:
+    """[corners, size]: all corners of the L1 ball of radius 1 if they are few, or else a sample."""
+    if norm == "linf":
+        return jnp.where(draws.uniform(key, (MOST_CORNERS, size)) < 0.5, 1.0, -1.0)
+    picks = jnp.arange(2 * size)
+    if len(picks) > MOST_CORNERS:
+        picks = jax.random.permutation(key, picks)[:MOST_CORNERS]
+    return jax.nn.one_hot(picks // 2, size) * jnp.where(picks % 2, 1.0, -1.0)[:, None]
 
 
 def onto_ball(rows: Array, radius: Array | float, norm: Norm = "l1") -> Array:

@@ -96,7 +96,7 @@ PAPER_WALL = {
 }
 
 # A league's team draws its actions, so that a planner cannot pick out its one losing future.
-LEAGUE = {"radius": 2.0, "team.temperature": 1.0, "ppo.entropy_weight": 0.02}
+LEAGUE = {"radius": 4.0, "team.temperature": 1.0, "ppo.entropy_weight": 0.02}
 LEAGUE_SCHEDULE = in_section("harden", steps=33_554_432, envs=128, team_turns=32)
 # Q-values lie far closer together than logits.
 Q_TEMPERATURE = 0.03

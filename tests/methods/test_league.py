@@ -136,11 +136,14 @@ class Linear:
         return jnp.stack([jnp.zeros_like(gains), gains], -1)
 
 
-def test_the_consistency_penalty_by_hand():
+def gauges(windows, steps):
     rollout, sides = Rollout(Gauges(), Jumpy(), NO_ATTACK), RolloutParams(None, np.zeros(1), 0)
-    games = jax.jit(rollout.start_many, static_argnums=2)(sides, KEY, (1, 1))
-    batch = Batch.of(jax.jit(rollout.collect, static_argnums=3)(sides, games, KEY, 2000)[1])
-    policy = Linear()
+    games = jax.jit(rollout.start_many, static_argnums=2)(sides, KEY, (1, windows))
+    return Batch.of(jax.jit(rollout.collect, static_argnums=3)(sides, games, KEY, steps)[1])
+
+
+def test_the_consistency_penalty_by_hand():
+    batch, policy = gauges(1, 2000), Linear()
     policy.clean = batch.views.observations
 
     @jax.jit
@@ -154,6 +157,24 @@ def test_the_consistency_penalty_by_hand():
     assert value == pytest.approx(3 * np.log(np.cosh(np.linspace(0, 1, 999))).mean(), rel=0.05)
     assert grad > 0
     assert penalty(4.0, 0.0)[0] == pytest.approx(0, abs=1e-6)
+
+
+class Hidden:
+    """It has no gradient near 0. Its second action gains once gauge 4 falls below -1."""
+
+    def unroll(self, params, memory, views, done):
+        gains = params * jax.nn.relu(-views.observations[..., 4] - 1)
+        return jnp.stack([jnp.zeros_like(gains), gains], -1)
+
+
+@pytest.mark.parametrize("norm", ["l1", "linf"])
+def test_the_penalty_finds_a_weakness_that_gradients_hide(norm):
+    batch = gauges(8, 2000)
+    batch = batch._replace(views=batch.views._replace(observations=0 * batch.views.observations))
+    penalty = jax.jit(lambda: Consistency(2.0, norm, 1.0, 1.0).loss(Hidden(), 4.0, batch, KEY))
+    # One of the two windows that count is queried. Its gauge falls by twice a uniform draw's root.
+    gaps = 4 * np.maximum(2 * np.sqrt(np.linspace(0, 1, 999)) - 1, 0)
+    assert penalty() == pytest.approx(np.log(np.cosh(gaps / 2)).mean() / 2, rel=0.05)
 
 
 @pytest.mark.parametrize(

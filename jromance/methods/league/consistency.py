@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jromance.attacks.norms import Norm, steepest
+from jromance.attacks.norms import Norm, corners, steepest
 from jromance.learners.base import Regularizer
 from jromance.learners.batch import Batch
 from jromance.networks.agents import Agents
@@ -16,7 +16,7 @@ from jromance.utils.types import Params
 from jromance_envs import draws
 
 SHARE = 0.25
-"""Of a batch's windows. Each takes three passes through the network."""
+"""Of a batch's windows. Each takes several passes through the network."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Consistency(Regularizer):
     """KL(clean policy, perturbed policy), where only the perturbed one learns.
 
     Whole windows are perturbed, so an agent also learns to keep its memory sound. Agents cannot
-    hear each other, so all can be victims at once.
+    hear each other, so all can be victims at once. Half of the windows get a gradient step. The
+    others get a corner that queries found, because a team that meets only gradients hides them.
     """
 
     radius: Array | float
@@ -34,28 +35,60 @@ class Consistency(Regularizer):
     """That of the softmax which turns an agent's outputs into its policy."""
 
     def loss(self, policy: Agents, params: Params, batch: Batch, key: Array) -> Array:
-        order_key, key = jax.random.split(key)
+        order_key, step_key, corner_key, size_key = jax.random.split(key, 4)
         order = jax.random.permutation(order_key, batch.actions.shape[1])
         batch = batch.take(order[: math.ceil(SHARE * len(order))])
-        views, mask, fixed = batch.views, batch.views.action_mask, jax.lax.stop_gradient(params)
+        fixed = jax.lax.stop_gradient(params)
+        clean = self._log_policy(policy, fixed, batch, 0.0)
+        sizes = draws.uniform(size_key, (*clean.shape[:-1], 1))
+        queried, stepped = jnp.split(jnp.arange(clean.shape[1]), [clean.shape[1] // 2])
+        offsets = sizes[:, stepped] * self._steepest(
+            policy, fixed, batch.take(stepped), clean[:, stepped], step_key
+        )
+        if len(queried):
+            worst = self.worst_corners(policy, fixed, batch.take(queried), corner_key)
+            # The root favours the far points, which a gradient says least about.
+            offsets = jnp.concatenate([jnp.sqrt(sizes[:, queried]) * worst, offsets], 1)
+        perturbed = self._log_policy(policy, params, batch, self.radius * offsets)
+        return self.weight * batch.mean(_divergence(clean, perturbed)[:-1])
 
-        def log_policy(params: Params, offsets: Array | float) -> Array:
-            seen = batch._replace(views=views._replace(observations=views.observations + offsets))
-            outputs = seen.outputs(policy, params)
-            return log_probabilities(outputs / self.temperature, mask)
+    def worst_corners(self, policy: Agents, params: Params, batch: Batch, key: Array) -> Array:
+        """[1, windows, agents, size]: the corners of size 1 that mislead most at the first frame.
 
-        clean = log_policy(fixed, 0.0)
-        noise = draws.uniform(key, (*clean.shape[:-1], 2 + clean.shape[-1]))
-        size, kind, ranks = jnp.split(noise, [1, 2], axis=-1)
-        # Half of the offsets aim at the worst action, and half at any but the best.
+        They serve the whole window, since queries at every frame would cost more than training.
+        """
+        first = Batch(batch.memory, *jax.tree.map(lambda leaf: leaf[:1], batch[1:]))
+        tries = corners(first.views.observations.shape[-1], self.norm, key)
+        clean = self._log_policy(policy, params, first, 0.0)
+
+        def divergence(corner: Array) -> Array:
+            offsets = jnp.broadcast_to(self.radius * corner, first.views.observations.shape)
+            return _divergence(clean, self._log_policy(policy, params, first, offsets))
+
+        return tries[jax.vmap(divergence)(tries).argmax(0)]
+
+    def _steepest(
+        self, policy: Agents, params: Params, batch: Batch, clean: Array, key: Array
+    ) -> Array:
+        """Steps of size 1. Half of them aim at the worst action, and half at any but the best."""
+        noise = draws.uniform(key, (*clean.shape[:-1], 1 + clean.shape[-1]))
+        kind, ranks = jnp.split(noise, [1], axis=-1)
         is_other = clean < clean.max(-1, keepdims=True)
-        aim = best_actions(jnp.where(kind < 0.5, -clean, ranks * is_other), mask)
+        aim = best_actions(jnp.where(kind < 0.5, -clean, ranks * is_other), batch.views.action_mask)
 
         def margin(offsets: Array) -> Array:
-            perturbed = log_policy(fixed, offsets)
+            perturbed = self._log_policy(policy, params, batch, offsets)
             return (values_of(perturbed, aim) - values_of(perturbed, clean.argmax(-1))).sum()
 
-        grads = jax.grad(margin)(jnp.zeros_like(views.observations))
-        offsets = self.radius * size * steepest(grads, self.norm)
-        divergences = (jnp.exp(clean) * (clean - log_policy(params, offsets))).sum(-1)
-        return self.weight * batch.mean(divergences[:-1])
+        return steepest(jax.grad(margin)(jnp.zeros_like(batch.views.observations)), self.norm)
+
+    def _log_policy(
+        self, policy: Agents, params: Params, batch: Batch, offsets: Array | float
+    ) -> Array:
+        views = batch.views._replace(observations=batch.views.observations + offsets)
+        outputs = batch._replace(views=views).outputs(policy, params)
+        return log_probabilities(outputs / self.temperature, views.action_mask)
+
+
+def _divergence(clean: Array, perturbed: Array) -> Array:
+    return (jnp.exp(clean) * (clean - perturbed)).sum(-1)
