@@ -48,6 +48,6 @@ class _Querier(Crafter):
         scene, key = self.scene, draws.fold_in(self.key, number)
         ends = scene.radius * corners(offsets.shape[1], scene.norm, key)[:, None]
         if scene.norm == "linf":
-            is_redrawn = draws.uniform(draws.fold_in(key, 1), ends.shape) < 0.25**number
+            is_redrawn = draws.uniform(draws.split(key)[1], ends.shape) < 0.25**number
             return jnp.where(is_redrawn, ends, offsets[None])
         return offsets[None] + (ends - offsets[None]) / (1 + number)
