@@ -13,12 +13,17 @@ from jromance.attacks.pgd import Best, Crafter, Restart, by_agent
 from jromance.utils.types import Carry, Params
 from jromance_envs import draws
 
+LEAST_ROUNDS = 3
+LEAST_GAIN = 1e-6
+"""Any less harm than this may be rounding."""
+
 
 @dataclass(frozen=True)
 class BlackBox(Attack):
     """It has `pgd`'s aim, and looks for it among the corners of the ball."""
 
-    rounds: int = 3
+    rounds: int = 16
+    """At most. Each may change one more entry in L1, and a team that clips needs many changed."""
     episodes_at_once = 2
 
     def perturb_observations(
@@ -33,15 +38,22 @@ class _Querier(Crafter):
     ) -> Best:
         shape, targets = self.scene.timestep.observations.shape, self.worth > 0
 
-        def query(best: Best, number: Array) -> tuple[Best, None]:
+        def is_going(state: tuple[Array, Best, Array]) -> Array:
+            number, _, has_gained = state
+            return (number < steps) & (has_gained | (number < LEAST_ROUNDS))
+
+        def query(state: tuple[Array, Best, Array]) -> tuple[Array, Best, Array]:
+            number, best, _ = state
             tries = self._near(best.offsets, number + (start is not None))
             harms = jax.vmap(lambda offsets: self._tried(groups, offsets, targets)[1])(tries)
             winners = jnp.int32(by_agent(groups, harms.argmax(0)))
             offsets = jnp.take_along_axis(tries, winners[None], 0)[0]
-            return best.kept(groups, offsets, harms.max(0)), None
+            found = best.kept(groups, offsets, harms.max(0))
+            leaders = jax.lax.top_k(found.harm, min(self.scene.victims, len(groups)))[1]
+            return number + 1, found, (found.harm > best.harm + LEAST_GAIN)[leaders].any()
 
         best = Best(jnp.zeros(shape) if start is None else start, jnp.full(len(groups), -jnp.inf))
-        return jax.lax.scan(query, best, jnp.arange(steps))[0]
+        return jax.lax.while_loop(is_going, query, (jnp.int32(0), best, jnp.bool_(True)))[1]
 
     def _near(self, offsets: Array, number: Array) -> Array:
         """[queries, agents, size]: corners in round 0, and then ever nearer to `offsets`."""

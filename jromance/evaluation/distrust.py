@@ -7,6 +7,8 @@ from jromance.evaluation.breaking import Point, half_of
 
 LEAST_GAIN = 0.03
 """As a share of all episodes, or of the clean return."""
+SETTLING_EFFORT = 16
+"""A planner has been seen to gain nothing from effort 1 to 4, and then 20 points by 16."""
 SEARCHERS = ("planner", "planner-any", "planner-obs", "pgd")
 
 

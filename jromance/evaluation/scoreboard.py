@@ -36,7 +36,9 @@ class Scoreboard:
             )
             row = {field: value for field, value in row.items() if field != "purpose"}
             row["highest_effort"] = tested.row["effort"]
-            row["has_settled"] = self._has_settled(points, doublings=2)
+            # Until then, only a team that is beaten settles the matter.
+            is_early = tested.row["effort"] < distrust.SETTLING_EFFORT
+            row["has_settled"] = self._has_settled(points, len(points) if is_early else 2)
             self.results[name] = SeedResult(row, episodes)
 
     def is_beaten_by(self, attack: str) -> bool:

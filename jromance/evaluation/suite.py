@@ -22,7 +22,7 @@ from jromance.settings.schema import AuditSettings
 from jromance.utils.paths import read_json, write_whole
 from jromance.utils.types import Params, Row
 
-VERSION = "2"
+VERSION = "3"
 """Raise it with any change that moves a figure: to the members, or to how one of them plays."""
 MEMBERS: dict[Kind, tuple[str, ...]] = {
     "actions": ("random", "planner", "planner-any", "wolfpack", "traitor", "learned-traitor"),

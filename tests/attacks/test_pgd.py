@@ -106,9 +106,10 @@ def test_the_scale_of_a_teams_outputs_hides_nothing(scale):
     assert Slope([0, 0, 0, 1, 0.9, 0], bar=0.9, clip=0.5, scale=scale).is_fooled_by(BlackBox)
 
 
-def test_pgd_spreads_the_radius_against_a_team_that_clips():
+@pytest.mark.parametrize("attack", [Pgd, BlackBox])
+def test_the_radius_is_spread_against_a_team_that_clips(attack):
     # By hand: 0.2 on each of the five entries gives 0.8, and on any four at most 0.68.
-    assert Slope([1, 0.9, 0.8, 0.7, 0.6, 0], bar=0.72, clip=0.2).is_fooled_by(Pgd)
+    assert Slope([1, 0.9, 0.8, 0.7, 0.6, 0], bar=0.72, clip=0.2).is_fooled_by(attack)
 
 
 class Drawing(Jumpy):

@@ -27,7 +27,7 @@ def test_every_attack_is_played_within_its_limit(tiny_audit):
         ["obs-mode1", "obs-mode2", "obs-mode3", "pgd", "black-box", "planner-obs", "fresh-obs"],
     )
     assert rows.keys() == {"none", "traitor", "learned-traitor", *on_actions, *on_observations}
-    assert {row["suite"] for row in tiny_audit.results + tiny_audit.sweep} == {"2-smoke"}
+    assert {row["suite"] for row in tiny_audit.results + tiny_audit.sweep} == {"3-smoke"}
     for name in on_actions:
         assert (rows[name]["budget"], rows[name]["radius"]) == (2, None)
     for name in on_observations:

@@ -52,6 +52,13 @@ def test_a_team_that_only_effort_breaks_is_searched_again(audited):
     assert brackets(suite) == [(7, 8)]
 
 
+@pytest.mark.parametrize(("late", "highest"), [(0.35, 16), (0.14, 64), (0.01, 16)])
+def test_an_early_plateau_does_not_stop_a_planner(audited, late, highest):
+    suite = audited(lambda budget, effort: 1 if not budget else 0.35 if effort < 16 else late)
+    ((row, _),) = suite.results("planner")
+    assert (row["win_rate"], row["highest_effort"], row["has_settled"]) == (late, highest, True)
+
+
 def test_the_breaking_budget_is_checked_at_a_higher_effort(audited):
     suite = audited(lambda budget, effort: float(budget < (6 if effort == 1 else 3)))
     assert suite.results("planner")[0].row["highest_effort"] == 1
