@@ -5,12 +5,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from jax import Array
 from jax.typing import ArrayLike
 
-Result = TypeVar("Result")
 MOST_STEPS = 10_000
 
 
@@ -148,7 +147,7 @@ class HostedEnv(abc.ABC):
         """Raise `EnvError` if the game cannot be played here."""
 
     @abc.abstractmethod
-    def run(self, program: Callable[[], Result]) -> Result:
+    def run[Result](self, program: Callable[[], Result]) -> Result:
         """Wait for a program that plays here. Raise `EnvError` if the game failed for good."""
 
     @abc.abstractmethod
@@ -166,6 +165,6 @@ def running(env: Env) -> Iterator[None]:
         yield
 
 
-def run_in(env: Env, program: Callable[[], Result]) -> Result:
+def run_in[Result](env: Env, program: Callable[[], Result]) -> Result:
     """Call a compiled program that plays `env`. Errors cannot pass through one by themselves."""
     return env.run(program) if isinstance(env, HostedEnv) else program()

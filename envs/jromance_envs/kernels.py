@@ -16,7 +16,7 @@ FEW_LANES, LEAST_LANES = 4, 32
 """Counts between these are padded: LLVM unrolls a shorter loop, and then leaves it scalar."""
 MOST_LANES = 1024
 """One kernel keeps to one thread, so more lanes than these are better off without."""
-IS_TESTED_JAX = jax.__version_info__ < (0, 12)
+IS_TESTED_JAX = jax.__version_info__ < (0, 13)
 """XLA does not document how to ask for one kernel, so later releases are not asked."""
 
 

@@ -107,7 +107,7 @@ class Evaluator:
         self, env: Env, policy: Policy, seeds: Sequence[int], is_brief: bool = False
     ) -> None:
         self.env, self.policy, self.seeds = env, policy, seeds
-        self.spread = Spread.over_devices(len(seeds), env, is_brief=is_brief)
+        self.spread, self.is_brief = Spread.over_devices(len(seeds), env), is_brief
         # By identity, since a user's attack need not be hashable. A program keeps its attack alive.
         self.programs: dict[tuple[Any, ...], Any] = {}
 
@@ -117,7 +117,7 @@ class Evaluator:
         simulator = self.env.simulator if isinstance(self.env, HostedEnv) else None
         if simulator is None:
             return self
-        return Evaluator(simulator, self.policy, self.seeds, self.spread.is_brief)
+        return Evaluator(simulator, self.policy, self.seeds, self.is_brief)
 
     def largest_returns(self, team: Params) -> np.ndarray:
         """For each seed, the size of the largest return in a batch of clean episodes."""
@@ -209,7 +209,7 @@ class Evaluator:
         """The program, its inputs from a given episode on, and each batch's first episode."""
         attack, spread, is_hosted = opponent.attack, self.spread, isinstance(self.env, HostedEnv)
         size = attack.episodes_at_once if self._computes_on_cpu else BATCH
-        size = min(size, BRIEF_BATCH) if spread.is_brief and not is_hosted else size
+        size = min(size, BRIEF_BATCH) if self.is_brief and not is_hosted else size
         params = jax.device_get(opponent.attacker_set.params) if opponent.attacker_set else None
         rows = np.arange(len(self.seeds))[:, None]
         bounds = [

@@ -105,7 +105,7 @@ def _openings(
         found = evaluator.play(team, opponent, limits, restarts, f"{name} openings").report
         return found[:, np.arange(POOL) % restarts]
 
-    rounds = 2 if evaluator.spread.is_brief else OPENING_ROUNDS
+    rounds = 2 if evaluator.is_brief else OPENING_ROUNDS
     orders = orders._replace(opening_rounds=rounds * orders.effort)
     book = search("first", orders._replace(is_free=np.zeros_like(orders.is_free)), orders)
     return search("second", orders._replace(book=book))
@@ -120,10 +120,10 @@ def _as_attackers(*orders: PlannerParams) -> AttackerSet:
 def _fitted(
     evaluator: Evaluator, team: Params, attack: Attack, limits: Limits, effort: int
 ) -> AttackerSet:
-    env, seeds, is_brief = evaluator.env, evaluator.seeds, evaluator.spread.is_brief
+    env, seeds, is_brief = evaluator.env, evaluator.seeds, evaluator.is_brief
     ball = Ball.of(limits) if attack.uses_radius else Ball()
     fit = functools.partial(_fit, Rollout(env, evaluator.policy, attack, ball))
-    spread = Spread.over_devices(len(seeds), env, is_worth_sharing(fit, is_brief), is_brief)
+    spread = Spread.over_devices(len(seeds), env, is_worth_sharing(fit, is_brief))
     if (name := (id(attack), "fit", ball)) not in evaluator.programs:
         evaluator.programs[name] = attack, spread.jit(fit, (0, 0, 0, None, None, None))
     program = evaluator.programs[name][1]

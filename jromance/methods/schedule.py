@@ -12,8 +12,7 @@ from jromance.networks.team import Team
 from jromance.rollout import Ball
 from jromance.settings.kinds import Kind
 from jromance.settings.parts import method_spec
-from jromance.settings.resolution import RunSettingsT
-from jromance.settings.schema import AuditSettings
+from jromance.settings.schema import AuditSettings, RunSettings
 from jromance.settings.values import replaced
 from jromance.utils.types import Values
 from jromance_envs import Env
@@ -78,7 +77,9 @@ def audit_stages(
     return stages
 
 
-def _with_traced(settings: RunSettingsT, env: Env, traced: Values) -> tuple[RunSettingsT, Any]:
+def _with_traced[RunSettingsT: RunSettings](
+    settings: RunSettingsT, env: Env, traced: Values
+) -> tuple[RunSettingsT, Any]:
     """The settings and the scale of returns, with traced values in place."""
     own = {name: value for name, value in traced.items() if name != RETURN_SCALE}
     return replaced(settings, own), traced.get(RETURN_SCALE, env.spec.return_scale)

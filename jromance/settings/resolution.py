@@ -1,7 +1,6 @@
 """Layering presets under users' values, and the rules that span several settings."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
 
 from jromance.settings.hardware import for_gpu
 from jromance.settings.parts import (
@@ -19,8 +18,6 @@ from jromance.settings.values import fields, flatten, known_to, read_toml, valid
 from jromance.utils.errors import InputError
 from jromance.utils.paths import PathLike, refuse_code_in, user_path
 from jromance.utils.types import Setting, Values
-
-RunSettingsT = TypeVar("RunSettingsT", bound=RunSettings)
 
 # A starting team would otherwise bring its own.
 KEPT_AS_SAVED = (
@@ -134,7 +131,9 @@ def read_given(
     return _implied(from_file | direct)
 
 
-def resolve(model: type[RunSettingsT], given: Values, inherited: Values) -> RunSettingsT:
+def resolve[RunSettingsT: RunSettings](
+    model: type[RunSettingsT], given: Values, inherited: Values
+) -> RunSettingsT:
     """Defaults, then the preset, then what a starting team brings, then the user's values."""
     settings = validate(model, _preset(model, inherited | given) | inherited | given)
     for name in given:

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -14,7 +13,6 @@ from jromance.utils.errors import InputError, nearest
 from jromance.utils.paths import PathLike, user_path
 from jromance.utils.types import Setting, Values
 
-SectionT = TypeVar("SectionT", bound=Section)
 ENV_OPTIONS = "env_options."
 OPTIONS = (ENV_OPTIONS, *(f"{part}_options." for part in PARTS))
 """The prefixes of constructors' arguments, which the constructors themselves define."""
@@ -60,7 +58,7 @@ def nest(values: Values) -> Values:
     return nested
 
 
-def validate(model: type[SectionT], values: Values) -> SectionT:
+def validate[SectionT: Section](model: type[SectionT], values: Values) -> SectionT:
     """Build `model` from its defaults and `values`, or name the first bad one."""
     known = dict(fields(model))
     for name in values:
@@ -77,7 +75,7 @@ def validate(model: type[SectionT], values: Values) -> SectionT:
         raise InputError(describe_problem(name, problem)) from None
 
 
-def replaced(settings: SectionT, values: Values) -> SectionT:
+def replaced[SectionT: Section](settings: SectionT, values: Values) -> SectionT:
     """`settings` with `values` in place, unchecked, so that they can be traced."""
     changes = {
         name: replaced(getattr(settings, name), value) if isinstance(value, dict) else value

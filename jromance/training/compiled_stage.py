@@ -82,7 +82,7 @@ class CompiledStage:
         seeds = [seed for plan in plans for seed in plan.seeds]
         self.may_share = is_worth_sharing(self._pure, self._plan.is_brief)
         self.spread = spread = Spread.over_devices(
-            len(seeds), self.stage.env, self.may_share and has_room, self._plan.is_brief
+            len(seeds), self.stage.env, self.may_share and has_room
         )
         self.reseed(seeds)
         rows = [flatten(plan.settings.model_dump()) for plan in plans for _ in plan.seeds]
@@ -92,8 +92,8 @@ class CompiledStage:
         self._swept = spread.place({name: np.array([row[name] for row in rows]) for name in varied})
         if self._plan.measures_scale(index):
             self.rescale(np.full(len(seeds), self.stage.env.spec.return_scale))
-        self._init = spread.jit(self._pure.start, (0, 0, 0), haste=1)
-        self._snapshot = spread.jit(self._pure.networks, (0,), haste=2)
+        self._init = spread.jit(self._pure.start, (0, 0, 0))
+        self._snapshot = spread.jit(self._pure.networks, (0,), is_hasty=True)
         self._generation = spread.jit(self._pure.generation, (0, 0, 0, None), donate_argnums=0)
 
     def reseed(self, seeds: Sequence[int]) -> None:
@@ -123,7 +123,7 @@ class CompiledStage:
 
     def restart(self, state: StageState) -> StageState:
         """Use up `state`, and give it back with new games."""
-        program = self.spread.jit(self._pure.restart, (0, 0, 0), haste=1, donate_argnums=0)
+        program = self.spread.jit(self._pure.restart, (0, 0, 0), donate_argnums=0)
         return program(state, self._start_keys, self._swept)
 
     def begin_compiling(self) -> list[Future[Any]]:

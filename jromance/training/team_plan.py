@@ -120,7 +120,7 @@ def _first_params(
     """The function that gives some of these seeds the weights that they start from."""
 
     def new(seeds: list[int]) -> Params:
-        program = Program(jax.vmap(team.init_params), team, haste=2)
+        program = Program(jax.vmap(team.init_params), team, is_hasty=True)
         return jax.device_get(program(seed_keys(seeds, "team")))
 
     if not start:

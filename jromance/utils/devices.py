@@ -31,20 +31,16 @@ class Spread:
     devices: tuple[Any, ...]
     shares: int = 1
     """How many of the devices hold each row, and share its work; see `sharing`."""
-    is_brief: bool = False
-    """Whether its programs run for so short a time that quick compiling matters more."""
 
     @classmethod
-    def over_devices(
-        cls, rows: int, env: Env, may_share: bool = False, is_brief: bool = False
-    ) -> Self:
+    def over_devices(cls, rows: int, env: Env, may_share: bool = False) -> Self:
         """Use no more devices than help. A hosted game answers one caller, and plays no copies."""
         devices = jax.local_devices()[: 1 if isinstance(env, HostedEnv) else None]
         may_share = may_share and _is_cpu()
         if may_share and MOST_SHARES * rows * jobs_at_once() <= len(devices):
-            return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES, is_brief)
+            return cls(rows, tuple(devices[: MOST_SHARES * rows]), MOST_SHARES)
         used = devices[: math.ceil(rows / math.ceil(rows / len(devices)))]
-        return cls(rows, tuple(used), 1, is_brief)
+        return cls(rows, tuple(used))
 
     @property
     def rows_each(self) -> int:
@@ -124,7 +120,7 @@ class Spread:
             )
             options["in_shardings"] = tuple(NamedSharding(self.mesh, spec) for spec in specs)
             options["out_shardings"] = NamedSharding(self.mesh, ROWS)
-        return Program(mapped, recipe, **{"haste": int(self.is_brief)} | options)
+        return Program(mapped, recipe, **options)
 
 
 def is_worth_sharing(work: Any, is_brief: bool) -> bool:

@@ -20,19 +20,15 @@ CPU_OPTIONS: dict[str, Any] = {
     # This order hands fewer tiny kernels from thread to thread.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
-HASTE: list[dict[str, Any]] = [
-    {},
-    {"xla_cpu_use_fusion_emitters": False},  # It halves the compile time, at 5/6 of the speed.
-    {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 0},
-]
-"""Ever quicker to compile and slower to run: for programs that run for minutes, seconds or less."""
+HASTE = {"xla_backend_optimization_level": 0}
+"""Quicker to compile and five times slower to run: for programs that hardly compute."""
 CACHE_BYTES = 2 * 10**9
 
 
-def jit(function: Callable[..., Any], haste: int = 0, **options: Any) -> Any:
-    """`jax.jit`, with this project's cache, and the compiler options of that place in `HASTE`."""
+def jit(function: Callable[..., Any], is_hasty: bool = False, **options: Any) -> Any:
+    """`jax.jit`, with this project's cache and compiler options."""
     open_cache()
-    return jax.jit(function, compiler_options=_compiler_options(haste), **options)
+    return jax.jit(function, compiler_options=_compiler_options(is_hasty), **options)
 
 
 @functools.cache
@@ -58,10 +54,10 @@ def cache_folder() -> Path | None:
 
 
 @functools.cache
-def _compiler_options(haste: int) -> dict[str, Any]:
+def _compiler_options(is_hasty: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    wanted = CPU_OPTIONS | HASTE[haste]
+    wanted = CPU_OPTIONS | (HASTE if is_hasty else {})
     if _are_known(wanted):
         return wanted
     return {name: value for name, value in wanted.items() if _are_known({name: value})}

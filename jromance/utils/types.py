@@ -1,28 +1,27 @@
 """Names for the pytrees and records that pass between the parts."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-PyTree: TypeAlias = Any
+type PyTree = Any
 """Arrays in any nesting of tuples, lists and dictionaries."""
-Params: TypeAlias = PyTree
+type Params = PyTree
 """The weights of a team, an attacker or a defense."""
-Carry: TypeAlias = PyTree
+type Carry = PyTree
 """What an attack keeps from step to step of an episode."""
-Memory: TypeAlias = PyTree
+type Memory = PyTree
 """What a policy keeps from step to step of an episode."""
-State: TypeAlias = PyTree
+type State = PyTree
 """What a game, a learner or a method keeps."""
-UserCode: TypeAlias = Any
+type UserCode = Any
 """A user's class, an instance, or the name of either as `package.module:name`."""
-TeamLike: TypeAlias = Any
+type TeamLike = Any
 """The path of a run or of another project's checkpoint, a `Run`, or a user's policy."""
-Setting: TypeAlias = Any
+type Setting = Any
 """One setting's value as a user gives it, or a dictionary for a section."""
-Metrics: TypeAlias = dict[str, Any]
+type Metrics = dict[str, Any]
 """Scalars by name."""
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 """One record of a table."""
 
-
-Values: TypeAlias = dict[str, Setting]
+type Values = dict[str, Setting]
 """Settings by dotted name, such as {"harden.steps": 1e6}."""

@@ -19,7 +19,6 @@ from jromance_envs.contract import (
     EnvError,
     EnvSpec,
     HostedEnv,
-    Result,
     TimeStep,
     require_step_limit,
 )
@@ -95,7 +94,7 @@ class Smac(HostedEnv):
         with self._lock:
             self._pool.close()
 
-    def run(self, program: Callable[[], Result]) -> Result:
+    def run[Result](self, program: Callable[[], Result]) -> Result:
         # Python handles no signal inside a compiled program, and here one can last for hours.
         with ThreadPoolExecutor(1) as aside:
             try:
