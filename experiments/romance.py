@@ -47,9 +47,7 @@ EXPERIMENTS = {
         {"pre-trained": {}},
         audits={
             name: Audit(
-                # Only the learned attackers are wanted, so the planners get no further time.
-                {"kind": "actions", "generator": name, "minutes": 0}
-                | ({} if name == "random" else SEARCH),
+                {"kind": "actions", "generator": name} | ({} if name == "random" else SEARCH),
                 ("five best",),
             )
             for name in GENERATORS

@@ -25,7 +25,9 @@ from jromance_envs import catalog
 
 PRETRAINING = {"method": "vanilla", "harden.steps": 0}
 UNSEEN_SEEDS = {"first_seed": 1000, "seeds": 2}
-UNSEEN_SEARCH = {"kind": "actions", "search.steps": 2_097_152, "minutes": 0}
+UNSEEN_SEARCH = {"kind": "actions", "search.steps": 2_097_152}
+EQUAL_EFFORT = {"minutes": 0}
+"""With time to spend, the planners would try harder against some rows than against others."""
 # At smoke size: room for the widest experiment, and no long searches or fits.
 SMOKE_TRAINING = {"harden.replay_windows": 64, "attacker.replay_windows": 32}
 SMOKE_EPISODES, SMOKE_DEFENSE = 16, {"steps": 1024}
@@ -187,7 +189,7 @@ class Workshop:
             for name, value in one.settings.items()
             if not (self.is_smoke and "steps" in name)
         }
-        given = self._common({"budget": usual_limits(self.env).budget} | given)
+        given = self._common({"budget": usual_limits(self.env).budget} | EQUAL_EFFORT | given)
         search = resolve(AuditSettings, given, {}).search.steps * (
             given.get("generator") != "random"
         )

@@ -8,7 +8,7 @@ from experiments.comparing import PAPERS, beside_the_papers, per_seed
 from experiments.declaring import Experiment, methods
 from experiments.scheduling import Cell, Choices, Workshop
 from jromance import cli
-from jromance.api import InputError
+from jromance.api import InputError, audit
 from jromance.settings.resolution import resolve
 from jromance.settings.schema import TrainSettings
 from jromance.training.cluster.scheduler import Cluster
@@ -124,6 +124,7 @@ def test_an_experiments_teams_get_equal_steps_and_equal_tests(name, preset, tmp_
     calls = [step.task.call for step in shop.steps.values()]
     limits = [call.keywords or call.args[-1] for call in calls]
     assert {one.get("budget", one.get("radius")) for one in limits} in ({8, 14}, {5})
+    assert all(call.keywords["minutes"] == 0 for call in calls if call.func is audit)
 
 
 def test_each_published_figure_belongs_to_a_declared_team():
