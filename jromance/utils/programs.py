@@ -87,7 +87,8 @@ class Program:
                 by_age = sorted(path.parent.iterdir(), key=lambda one: one.stat().st_mtime)
                 for old in by_age[:-MOST_ON_DISK]:
                     old.unlink()
-        return trace
+        # A trace that was read lowers to other text than a new one, and would be compiled again.
+        return _read(path) or trace
 
 
 def _read(path: Path | None) -> export.Exported | None:

@@ -59,6 +59,17 @@ def test_a_kept_trace_is_used_for_its_own_recipe_only(new_process):
     assert targets(0.25) == [1.25, 1]
 
 
+def test_a_kept_trace_finds_the_program_that_was_compiled_for_the_new_one(new_process):
+    function = Returns(0.125, 1.0).targets
+
+    def compiled():
+        new_process()
+        # JAX lowers the two differently where an input goes unused, as the last does here.
+        return Program(lambda *given: function(*given[:-1]), function).compile(*INPUTS, FLAGS)
+
+    assert compiled() is compiled()
+
+
 def test_a_damaged_trace_is_made_anew(new_process, tmp_path):
     new_process()
     targets(0.75)
